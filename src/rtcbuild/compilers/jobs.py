@@ -1,0 +1,90 @@
+"""What a compiler is asked, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from rtcbuild.runtime.targets import Target
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A `__global__` function to compile, and what to ask the compiler about it."""
+
+    expression: str  # A name or an instantiation.
+    fields: tuple[tuple[int, str], ...] = ()  # Struct members: the parameter's position, and a path like `kv.pages`.
+    sizeofs: tuple[str, ...] = ()  # C++ types.
+    variables: tuple[str, ...] = ()  # `__constant__` or `__device__` variables.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One translation unit for one target."""
+
+    source: str
+    name: str  # The source's path from `root`, with forward slashes. Quoted includes start from its folder.
+    root: Path  # The spec's folder. It never reaches the output.
+    target: Target
+    entries: tuple[Entry, ...]
+    options: tuple[str, ...] = ()  # Defines are here too, as `-DNAME=VALUE`.
+    include_dirs: tuple[Path, ...] = ()
+    link: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class CType:
+    """A C++ type, as far as a call needs to know it.
+
+    `dtype` is NumPy's name for a scalar (an enum is its underlying type), or for what a pointer points to or an
+    array holds. It is None for `void*` and for any other type. Plain `char` is int8 with `char` set.
+    """
+
+    kind: Literal["scalar", "pointer", "array", "struct"]
+    size: int
+    align: int
+    dtype: str | None = None
+    element_size: int = 0  # Of the pointee or the array's innermost element; 0 for void and incomplete types.
+    element_align: int = 0
+    const: bool = False  # The pointee is const.
+    char: bool = False
+    lanes: int = 1  # 4 for float4, 2 for __half2: `dtype` is then the lane's.
+    tag: Literal["", "void", "layout", "tensormap"] = ""  # void*, rtcbuild::Layout, CUtensorMap.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    """What a function uses. A figure that is not known is None."""
+
+    registers: int | None = None
+    shared_bytes: int | None = None
+    stack_bytes: int | None = None
+    spill_bytes: int | None = None
+    launch_bounds: int | None = None  # The largest block that the source allows.
+    barriers: int | None = None
+    ptx_registers: Mapping[str, int] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function:
+    """A compiled entry. `fields`, `sizeofs` and `variables` answer the `Entry`, in its order."""
+
+    symbol: str
+    parameters: tuple[CType, ...]
+    parameter_names: tuple[str, ...] | None = None  # Read from the source; None where that is not certain.
+    fields: tuple[tuple[int, CType], ...] = ()  # Byte offset and type.
+    sizeofs: tuple[int, ...] = ()
+    variables: tuple[tuple[str, CType], ...] = ()  # Symbol and type.
+    resources: Resources = field(default_factory=Resources)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Module:
+    """A finished job: the bytes that the driver loads, and a function for each entry."""
+
+    code: bytes
+    functions: tuple[Function, ...]
+    cuda: tuple[int, int]  # The oldest driver, as a CUDA version, that can load `code`.
+    log: str = ""

@@ -1,0 +1,1 @@
+"""Opens bundles and launches their kernels, with the standard library alone."""

@@ -1,0 +1,132 @@
+"""What a bundle says about its kernels and images.
+
+These are plain classes because creating a dataclass costs a millisecond of start-up.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+    from typing import Any, Protocol
+
+    Label = bool | int | float | str
+
+    class Store(Protocol):
+        """Where a `Bundle` gets its kernels: a bundle file, or a compiler."""
+
+        name: str
+        kernel_names: Sequence[str]
+
+        def kernel(self, name: str) -> KernelRecord:
+            """Return the kernel's record."""
+
+        def group(self, kernel: str, labels: Sequence[Label]) -> Sequence[Image]:
+            """Return the images for one label of each type and params axis, by tune variant in listed order."""
+
+        def images(self, kernel: str) -> Sequence[Image]:
+            """Return every image of a kernel."""
+
+        def close(self) -> None:
+            """Let go of the file."""
+
+
+class AxisRecord:
+    """An axis: `kind` is "dtype", "param" or "tune"; `dtypes` has a type axis's NumPy name for each label."""
+
+    __slots__ = ("dtypes", "kind", "labels", "name")
+
+    def __init__(self, name: str, kind: str, labels: Sequence[Label], dtypes: Sequence[str] = ()) -> None:
+        self.name = name
+        self.kind = kind
+        self.labels = tuple(labels)
+        self.dtypes = tuple(dtypes)
+
+
+class KernelRecord:
+    """A kernel. `call` is the JSON description of its arguments that `rtcbuild.lower` made."""
+
+    __slots__ = ("axes", "call", "doc", "name", "one_of")
+
+    def __init__(
+        self, name: str, doc: str, axes: Sequence[AxisRecord], call: Mapping[str, Any], one_of: Sequence[str] = ()
+    ) -> None:
+        self.name = name
+        self.doc = doc
+        self.axes = tuple(axes)
+        self.call = call
+        self.one_of = tuple(one_of)
+
+
+class Image:
+    """The compiled code of one variant for one target. A figure that is not known is None."""
+
+    FIELDS = (
+        "kernel",
+        "axes",
+        "target",
+        "kind",
+        "symbol",
+        "registers",
+        "shared_bytes",
+        "stack_bytes",
+        "spill_bytes",
+        "max_threads",
+        "occupancy",
+        "ptx_registers",
+        "min_driver",
+        "block_threads",
+    )
+    __slots__ = (*FIELDS, "_module", "_program", "_read")
+
+    def __init__(
+        self,
+        *,
+        kernel: str,
+        axes: Mapping[str, Label],
+        target: str,
+        kind: str,
+        symbol: str,
+        min_driver: tuple[int, int],
+        program: str,
+        module: object,
+        read: Callable[[], bytes],
+        registers: int | None = None,
+        shared_bytes: int | None = None,
+        stack_bytes: int | None = None,
+        spill_bytes: int | None = None,
+        max_threads: int | None = None,
+        occupancy: float | None = None,
+        ptx_registers: Mapping[str, int] | None = None,
+        block_threads: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.axes = axes
+        self.target = target
+        self.kind = kind
+        self.symbol = symbol
+        self.registers = registers
+        self.shared_bytes = shared_bytes
+        self.stack_bytes = stack_bytes
+        self.spill_bytes = spill_bytes
+        self.max_threads = max_threads
+        self.occupancy = occupancy
+        self.ptx_registers = ptx_registers
+        self.min_driver = min_driver  # The oldest driver that loads it, as a CUDA version.
+        self.block_threads = block_threads  # The block size that `occupancy` assumes.
+        self._program = program  # The launch program, as `rtcbuild.lower` encoded it.
+        self._module = module  # Hashable, and equal for images of one store that share their code.
+        self._read = read
+
+    @property
+    def code(self) -> bytes:
+        """The bytes that the driver loads."""
+        return self._read()
+
+    def __repr__(self) -> str:
+        return f"<Image {variant_name(self.kernel, self.axes)} for {self.target}>"
+
+
+def variant_name(kernel: str, axes: Mapping[str, object]) -> str:
+    """Return a variant's name in messages: `gemm[T=float16, TILE=large]`."""
+    return f"{kernel}[{', '.join(f'{axis}={label}' for axis, label in axes.items())}]" if axes else kernel

@@ -1,0 +1,119 @@
+"""Targets, and which of them run on which GPU."""
+
+from __future__ import annotations
+
+import re
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from rtcbuild.runtime.records import Image
+
+    Capability = tuple[int, int] | str
+
+# Jetson parts and their like: they take no other part's cubin, and no other part takes theirs.
+_EXACT_ONLY = frozenset({53, 62, 72, 87, 88, 101, 110})
+# CUDA 13 calls 11.0 what CUDA 12 called 10.1.
+_RENAMED = {101: 110}
+
+
+class Target:
+    """A target by its canonical name: `sm_90a`, `compute_80` or `gfx942`."""
+
+    __slots__ = ("cc", "kind", "name", "suffix")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        prefix, _, rest = name.partition("_")
+        self.kind = {"sm": "cubin", "compute": "ptx"}.get(prefix, "hsaco")
+        digits = rest.rstrip("af")
+        self.suffix = rest[len(digits) :]
+        self.cc = int(digits) if digits else 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Target) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"Target({self.name!r})"
+
+
+def parse_targets(text: str) -> tuple[Target, ...]:
+    """Read targets as people write them: `sm_86`, `8.6`, `9.0a`, `8.0+PTX 9.0`. Raises ValueError."""
+    names = []
+    for word in re.split(r"[\s;,]+", re.sub(r"\s*\+\s*", "+", text.strip().lower())):
+        if re.fullmatch(r"gfx[0-9]{1,2}[0-9a-f]{2}", word):
+            names.append(word)
+        elif match := re.fullmatch(r"(sm|compute)?[_-]?([1-9][0-9]?)\.?([0-9])([af]?)(\+ptx)?", word):
+            prefix, major, minor, suffix, ptx = match.groups()
+            names.append(f"{prefix or 'sm'}_{major}{minor}{suffix}")
+            if ptx:
+                names.append(f"compute_{major}{minor}{suffix}")
+        elif word:
+            raise ValueError(f"{word!r} is not a target; write one like sm_80, sm_90a, compute_80 or 8.6+PTX")
+    return tuple(Target(name) for name in dict.fromkeys(names))
+
+
+def parse_capability(capability: object) -> Capability:
+    """Read a GPU's capability: `(9, 0)`, `"9.0"`, `"sm_90"` or `"gfx942"`. Raises ValueError."""
+    if isinstance(capability, (tuple, list)):
+        if len(capability) == 2 and all(type(part) is int and part >= 0 for part in capability) and capability[1] < 10:
+            return (capability[0], capability[1])
+    else:
+        try:
+            (target,) = parse_targets(str(capability))
+            return target.name if target.kind == "hsaco" else divmod(target.cc, 10)
+        except ValueError:
+            pass
+    raise ValueError(f"{capability!r} is not a capability; write one like (9, 0), '9.0', 'sm_90' or 'gfx942'")
+
+
+def describe_capability(capability: Capability) -> str:
+    return capability if isinstance(capability, str) else f"{capability[0]}.{capability[1]}"
+
+
+def refusal(target: Target, capability: Capability) -> str | None:
+    """Say why a GPU cannot run code built for `target`, or return None if it can."""
+    if isinstance(capability, str) or target.kind == "hsaco":
+        if target.name == capability:
+            return None
+        return f"runs only on {target.name}" if target.kind == "hsaco" else "runs only on NVIDIA GPUs"
+    device = capability[0] * 10 + capability[1]
+    device, cc = _RENAMED.get(device, device), _RENAMED.get(target.cc, target.cc)
+    built = describe_capability(divmod(target.cc, 10))
+    if cc == device:
+        return None
+    if target.kind == "ptx" and not target.suffix:
+        return None if cc < device else f"needs capability {built} or higher"
+    if target.suffix == "a" or cc in _EXACT_ONLY:
+        return f"runs only on capability {built}"
+    if cc // 10 != device // 10 or cc > device:
+        return f"runs only on capability {built} and higher {cc // 10}.x"
+    if device in _EXACT_ONLY:
+        return f"capability {describe_capability(capability)} takes only its own cubin, or PTX"
+    return None
+
+
+def image_refusal(image: Image, capability: Capability, driver: tuple[int, int] | None) -> str | None:
+    """Say why a GPU with this driver cannot load `image`, or return None if it can."""
+    reason = refusal(Target(image.target), capability)
+    if reason is None and driver is not None and driver < image.min_driver:
+        needed = describe_capability(image.min_driver)
+        return f"needs a driver for CUDA {needed} or later, and this one is for CUDA {describe_capability(driver)}"
+    return reason
+
+
+def usable(images: Iterable[Image], capability: Capability, driver: tuple[int, int] | None) -> list[Image]:
+    """Return those of a variant's images that a GPU can load, best first."""
+
+    def merit(image: Image) -> tuple[bool, int, int, tuple[int, int]]:
+        target = Target(image.target)
+        return (target.kind != "ptx", target.cc, ("", "f", "a").index(target.suffix), image.min_driver)
+
+    return sorted((i for i in images if image_refusal(i, capability, driver) is None), key=merit, reverse=True)

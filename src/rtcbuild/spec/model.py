@@ -1,0 +1,217 @@
+"""A checked spec, as frozen records."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from rtcbuild.runtime.targets import Target
+
+Label = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Location:
+    """A line of a file, printed as `kernels.yaml:14`."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Expr:
+    """An expression whose syntax and names have been checked. It is walked, never executed."""
+
+    text: str
+    tree: ast.expr = field(compare=False)
+    at: Location
+
+
+@dataclass(frozen=True)
+class Text:
+    """A Jinja string in the spec."""
+
+    text: str
+    at: Location
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One value of an axis. The label is what callers say; on a type axis the value is NumPy's name."""
+
+    label: Label
+    value: Label | Mapping[str, Label]
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    kind: Literal["dtype", "param", "tune"]
+    choices: tuple[Choice, ...]
+    at: Location
+
+
+@dataclass(frozen=True, kw_only=True)
+class Argument:
+    """What every entry of `args`, `inputs` and `globals` has."""
+
+    name: str
+    at: Location
+
+
+@dataclass(frozen=True)
+class Dim:
+    """One size of an array. A starred one is a bare name, and an array has at most one."""
+
+    size: Expr
+    starred: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Array(Argument):
+    role: Literal["in", "out", "inout", "scratch"]
+    dtype: Expr
+    dims: tuple[Dim, ...] | None  # None is `[...]`.
+    optional: bool = False
+    strided: bool = False
+    zeroed: bool = False
+    align: Expr | None = None
+    alias: tuple[str, ...] = ()
+    reinterpret: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scalar(Argument):
+    dtype: Expr
+    default: bool | int | float | complex | None = None
+    computed: Expr | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Null(Argument):
+    """A null pointer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout(Argument):
+    array: str
+
+
+@dataclass(frozen=True)
+class Field:
+    """A struct member: its C++ path, such as `kv.pages`, and the argument `pages` that fills it."""
+
+    path: str
+    argument: Argument
+
+
+@dataclass(frozen=True, kw_only=True)
+class Struct(Argument):
+    fields: tuple[Field, ...] | None  # None: the caller passes the bytes.
+
+
+@dataclass(frozen=True)
+class Im2col:
+    lower: tuple[Expr, ...]
+    upper: tuple[Expr, ...]
+    channels: Expr
+    pixels: Expr
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorMap(Argument):
+    """A TMA descriptor. Every list is in the array's order, outermost first."""
+
+    array: str
+    box: tuple[Expr, ...] = ()
+    shape: tuple[Expr, ...] | None = None
+    strides: tuple[Expr, ...] | None = None  # Bytes, for every dimension but the last.
+    element_strides: tuple[Expr, ...] | None = None
+    swizzle: Expr | None = None  # Bytes: 0, 32, 64 or 128.
+    interleave: Expr | None = None  # Bytes: 0, 16 or 32.
+    l2_promotion: Expr | None = None  # Bytes: 0, 64, 128 or 256.
+    fill_nan: bool = False
+    im2col: Im2col | None = None
+
+
+@dataclass(frozen=True)
+class SizeOf:
+    type: Text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    at: Location
+    grid: tuple[Expr, ...] = ()
+    block: tuple[Expr, ...] = ()
+    cluster: tuple[Expr, ...] = ()
+    shared: Expr | SizeOf | None = None
+    size: Expr | None = None
+    max_waves: Expr | None = None
+    cooperative: bool = False
+    pdl: bool = False
+
+
+@dataclass(frozen=True)
+class Limit:
+    """One line of a `budget`."""
+
+    name: str
+    value: float
+    at: Location
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """A partial variant: labels by axis, and optionally one target."""
+
+    labels: Mapping[str, Label]
+    target: Target | None
+    at: Location
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel:
+    """An entry under `kernels:`, with the top-level settings already merged in."""
+
+    name: str
+    at: Location
+    doc: str = ""
+    template: Path | None = None
+    source: Path | None = None
+    prelude: Text | None = None
+    entry: Text | None = None
+    one_of: tuple[str, ...] = ()
+    axes: tuple[Axis, ...] = ()  # Type axes, then params, then tune.
+    lets: Mapping[str, Expr] = field(default_factory=dict)  # Each comes after those it uses.
+    exclude: tuple[Exclusion, ...] = ()
+    where: tuple[Expr, ...] = ()
+    when: tuple[Expr, ...] = ()
+    require: tuple[Expr, ...] = ()
+    args: tuple[Argument, ...] | None = None  # None: use the compiled signature.
+    inputs: tuple[Argument, ...] = ()
+    globals: tuple[Argument, ...] = ()
+    call: tuple[str, ...] | None = None
+    launch: Launch | None = None
+    budget: tuple[Limit, ...] = ()
+    targets: tuple[Target, ...] = ()
+    compiler: str | None = None
+    options: tuple[Text, ...] = ()
+    defines: tuple[tuple[Text, Text | None], ...] = ()
+    include_dirs: tuple[Path, ...] = ()
+    link: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    path: Path
+    name: str
+    kernels: tuple[Kernel, ...]
+    cuda: int | None = None
+    budget: tuple[Limit, ...] = ()
