@@ -10,19 +10,29 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
     from typing import Any, Protocol
 
+    from rtcbuild.runtime.targets import Capability
+
     Label = bool | int | float | str
+    Candidate = tuple[Mapping[str, Label], Callable[[], Sequence["Image"]]]
 
     class Store(Protocol):
         """Where a `Bundle` gets its kernels: a bundle file, or a compiler."""
 
         name: str
         kernel_names: Sequence[str]
+        compiles: bool  # A params axis may then take a value that it does not list.
 
         def kernel(self, name: str) -> KernelRecord:
             """Return the kernel's record."""
 
-        def group(self, kernel: str, labels: Sequence[Label]) -> Sequence[Image]:
-            """Return the images for one label of each type and params axis, by tune variant in listed order."""
+        def group(
+            self, kernel: str, labels: Sequence[Label], capability: Capability, driver: tuple[int, int] | None
+        ) -> Sequence[Candidate]:
+            """Return the variants that have these labels on the type and params axes, in listed order.
+
+            Each is the labels of all its axes and a function that gives its images. A file gives the images of
+            every target. A compiler makes one for this GPU and driver, and only when the function is called.
+            """
 
         def images(self, kernel: str) -> Sequence[Image]:
             """Return every image of a kernel."""
@@ -44,18 +54,30 @@ class AxisRecord:
 
 
 class KernelRecord:
-    """A kernel. `call` is the JSON description of its arguments that `rtcbuild.lower` made."""
+    """A kernel. `call` is the JSON description of its arguments that `rtcbuild.lower` made.
 
-    __slots__ = ("axes", "call", "doc", "name", "one_of")
+    Each rule of `tuning` has `gpu` (a name), `capability` ("9.0"), `axes` (the labels of the type and params axes),
+    `up_to` (the largest size of each dimension that it bounds) and `choice` (the labels of the tune axes). A call takes
+    the first rule that fits it, among those for its GPU's name or, if there are none, for its capability.
+    """
+
+    __slots__ = ("axes", "call", "doc", "name", "one_of", "tuning")
 
     def __init__(
-        self, name: str, doc: str, axes: Sequence[AxisRecord], call: Mapping[str, Any], one_of: Sequence[str] = ()
+        self,
+        name: str,
+        doc: str,
+        axes: Sequence[AxisRecord],
+        call: Mapping[str, Any],
+        one_of: Sequence[str] = (),
+        tuning: Sequence[Mapping[str, Any]] = (),
     ) -> None:
         self.name = name
         self.doc = doc
         self.axes = tuple(axes)
         self.call = call
         self.one_of = tuple(one_of)
+        self.tuning = tuple(tuning)
 
 
 class Image:
