@@ -1,0 +1,1 @@
+"""Test doubles, and helpers that several folders of tests share."""
