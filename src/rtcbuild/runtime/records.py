@@ -98,6 +98,7 @@ class Image:
         "ptx_registers",
         "min_driver",
         "block_threads",
+        "scalar_registers",
     )
     __slots__ = (*FIELDS, "_module", "_program", "_read")
 
@@ -121,6 +122,7 @@ class Image:
         occupancy: float | None = None,
         ptx_registers: Mapping[str, int] | None = None,
         block_threads: int | None = None,
+        scalar_registers: int | None = None,
     ) -> None:
         self.kernel = kernel
         self.axes = axes
@@ -136,6 +138,7 @@ class Image:
         self.ptx_registers = ptx_registers
         self.min_driver = min_driver  # The oldest driver that loads it, as a CUDA version.
         self.block_threads = block_threads  # The block size that `occupancy` assumes.
+        self.scalar_registers = scalar_registers  # AMD's SGPRs; `registers` then counts VGPRs.
         self._program = program  # The launch program, as `rtcbuild.lower` encoded it.
         self._module = module  # Hashable, and equal for images of one store that share their code.
         self._read = read
