@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -47,6 +48,8 @@ class Choice:
 
     label: Label
     value: Label | Mapping[str, Label]
+    labelled: bool = False  # The spec wrote `label: value`.
+    spelling: str | None = None  # A labelled number as it was written, such as `0xff`.
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,10 @@ class Axis:
     kind: Literal["dtype", "param", "tune"]
     choices: tuple[Choice, ...]
     at: Location
+
+    @cached_property
+    def labels(self) -> tuple[Label, ...]:
+        return tuple(choice.label for choice in self.choices)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,6 +184,20 @@ class Exclusion:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Test:
+    """A kernel's reference function, and the sizes and scalars to try it with."""
+
+    at: Location
+    file: Path
+    function: str
+    shapes: tuple[Mapping[str, int | float | tuple[int, ...]], ...] = ()
+    tune_shapes: tuple[Mapping[str, int | float | tuple[int, ...]], ...] = ()
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    rtol: float | None = None
+    atol: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Kernel:
     """An entry under `kernels:`, with the top-level settings already merged in."""
 
@@ -185,6 +206,7 @@ class Kernel:
     doc: str = ""
     template: Path | None = None
     source: Path | None = None
+    source_text: str | None = None  # Stands in for the contents of `source`, which then need not exist.
     prelude: Text | None = None
     entry: Text | None = None
     one_of: tuple[str, ...] = ()
@@ -206,10 +228,13 @@ class Kernel:
     defines: tuple[tuple[Text, Text | None], ...] = ()
     include_dirs: tuple[Path, ...] = ()
     link: tuple[Path, ...] = ()
+    test: Test | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Spec:
+    """A whole spec. Every path in it is absolute; a `Location` names its file from the spec's folder."""
+
     path: Path
     name: str
     kernels: tuple[Kernel, ...]

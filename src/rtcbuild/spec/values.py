@@ -1,0 +1,130 @@
+"""The values that axes and build-time expressions take, and how they compare."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rtcbuild.runtime import dtypes
+from rtcbuild.spec.messages import quote, suggestion
+from rtcbuild.spec.model import Axis, Choice, Label
+
+# No name has a space in it, so that `T(v)` is a cast.
+_CXX = {
+    **{name: f"{name}_t" for name in dtypes.NAMES if "int" in name},
+    "bool": "bool",
+    "int32": "int",
+    "uint32": "unsigned",
+    "float16": "__half",
+    "bfloat16": "__nv_bfloat16",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "cuda::std::complex<float>",
+    "complex128": "cuda::std::complex<double>",
+    "float8_e4m3fn": "__nv_fp8_e4m3",
+    "float8_e5m2": "__nv_fp8_e5m2",
+}
+
+
+@dataclass(frozen=True)
+class DType:
+    """An element type: NumPy's name for it, and its label among those of its axis."""
+
+    name: str
+    label: Label
+    labels: tuple[Label, ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def size(self) -> int:
+        return dtypes.SIZES[self.name]
+
+    @property
+    def cxx(self) -> str:
+        return _CXX[self.name]
+
+    @property
+    def acc(self) -> DType:
+        """The type to accumulate in: the same kind, and at least 32 bits wide."""
+        name = self.name
+        if self.size < 4:
+            name = "float32" if "float" in name else "uint32" if name.startswith("uint") else "int32"
+        return DType(name, name)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A value of a labelled axis. It compares by label and computes by value."""
+
+    label: Label
+    value: Label | Mapping[str, Label]
+    labels: tuple[Label, ...] = field(default=(), compare=False, repr=False)
+    spelling: str | None = field(default=None, compare=False, repr=False)
+
+
+Value = bool | int | float | str | DType | Labelled
+
+
+def axis_value(axis: Axis, choice: Choice) -> Value:
+    """Return what an axis's name stands for in expressions."""
+    if axis.kind == "dtype":
+        return DType(str(choice.value), choice.label, axis.labels)
+    if choice.labelled:
+        return Labelled(choice.label, choice.value, axis.labels, choice.spelling)
+    return choice.label
+
+
+def equal(left: Value, right: Value) -> bool:
+    """Compare two values, axes by label. Raises ValueError for a comparison that can only be a mistake."""
+    if isinstance(left, DType):
+        return _is_type(left, right)
+    if isinstance(right, DType):
+        return _is_type(right, left)
+    if isinstance(left, Labelled):
+        return left.label == right.label if isinstance(right, Labelled) else _has_label(left, right)
+    if isinstance(right, Labelled):
+        return _has_label(right, left)
+    if isinstance(left, str) != isinstance(right, str):
+        raise ValueError(f"cannot compare text with a number: {quote(left)} and {quote(right)}")
+    return left == right
+
+
+def _is_type(dtype: DType, other: Value) -> bool:
+    if isinstance(other, DType):
+        return dtype.name == other.name
+    label = other.label if isinstance(other, Labelled) else other
+    if label == dtype.label or label in dtype.labels:
+        return label == dtype.label
+    # Any real dtype is a fair question, because kernels with different dtypes can share a template.
+    if name := dtypes.canonical(label):
+        return name == dtype.name
+    raise ValueError(f"{quote(label)} is not a dtype{suggestion(label, (*dtype.labels, *dtypes.NAMES))}")
+
+
+def _has_label(axis: Labelled, other: Label) -> bool:
+    labels = axis.labels or (axis.label,)
+    if other in labels:
+        return other == axis.label
+    if isinstance(axis.label, str) and isinstance(axis.value, int | float) and not isinstance(other, str):
+        return axis.value == other
+    raise ValueError(f"{quote(other)} is not a label of this axis{suggestion(other, labels)}")
+
+
+def attribute(value: Value, name: str) -> Value:
+    """Return `value.name`. Raises ValueError."""
+    members: Mapping[str, Value] = {}
+    if isinstance(value, DType):
+        members = {"size": value.size, "acc": value.acc, "name": value.name, "label": value.label}
+    elif isinstance(value, Labelled):
+        record = value.value if isinstance(value.value, Mapping) else {"value": value.value}
+        members = {"label": value.label, **record}
+    if name not in members:
+        raise ValueError(f"{describe(value)} has no attribute {quote(name)}{suggestion(name, members)}")
+    return members[name]
+
+
+def describe(value: Value) -> str:
+    if isinstance(value, DType):
+        return f"the dtype {value.name}"
+    if isinstance(value, Labelled):
+        return f"the {'record' if isinstance(value.value, Mapping) else 'value labelled'} {quote(value.label)}"
+    return quote(value)
