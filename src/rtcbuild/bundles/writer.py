@@ -1,0 +1,226 @@
+"""Writes a bundle file. Its bytes depend on what it holds, and not on the order in which that is given."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import lzma
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from itertools import chain, groupby
+from pathlib import Path
+from typing import Any, BinaryIO
+from zlib import crc32
+
+from rtcbuild.bundles.atomic import replacing
+from rtcbuild.runtime.container import RECORD
+from rtcbuild.runtime.errors import BundleError
+from rtcbuild.runtime.members import FORMAT, HEADER, MAGIC, MAX_BLOCK_BYTES, MAX_JSON_BYTES
+from rtcbuild.runtime.pages import COLUMNS, STORED_FIELDS, Numbering, encode_kernel
+from rtcbuild.runtime.records import Image, KernelRecord
+from rtcbuild.runtime.targets import Target
+
+# Bigger blocks and pages make a smaller file, and a slower first launch.
+BLOCK_BYTES = 256 << 10
+PAGE_BYTES = 32 << 10
+
+_TEXT = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << 20, "pb": 0}
+# NVIDIA's instructions are 16 bytes long, so a byte's position says more about it than the byte before does.
+_MACHINE_CODE = {**_TEXT, "lc": 0, "lp": 4, "pb": 4}
+
+Kernels = Sequence[tuple[KernelRecord, Sequence[Image]]]
+_Reference = tuple[int, int, int, int]
+_Place = tuple[int, int, int]  # A module's block, by number, and its start and size there.
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Marks a bundle as part `index` of `count`. All parts of a build have the same `build` and `kernels`."""
+
+    index: int
+    count: int
+    build: str
+    kernels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    record: KernelRecord
+    variants: list[tuple[int, list[Image]]]
+
+
+def compress(raw: bytes, machine_code: bool) -> bytes:
+    """Return a member as it is stored."""
+    return lzma.compress(raw, check=lzma.CHECK_NONE, filters=[_MACHINE_CODE if machine_code else _TEXT])
+
+
+def write_bundle(
+    path: Path,
+    name: str,
+    kernels: Kernels,
+    *,
+    compilers: Iterable[str] = (),
+    shard: Shard | None = None,
+    jobs: int | None = None,
+    check_size: Callable[[int], None] | None = None,
+    compress: Callable[[bytes, bool], bytes] = compress,
+) -> int:
+    """Replace `path` with a bundle, and return its size. If `check_size` raises, the old file stays.
+
+    `compress` is called from several threads. It is a parameter so that a build can cache its results.
+    """
+    arranged = [_arrange(record, images) for record, images in kernels]
+    with replacing(Path(path)) as file:
+        file.write(bytes(HEADER.size))
+        places: dict[object, _Place] = {}
+        blocks = _write_members(file, _blocks(arranged, places), compress, jobs)
+        keys: list[tuple[str, int]] = []
+        texts = chain(_pages(arranged, places, blocks, keys), [_json({"names": [k.record.name for k in arranged]})])
+        *pages, names = _write_members(file, ((text, False) for text in texts), compress, jobs)
+        head = {"name": name, "compilers": sorted(set(compilers)), **({"shard": asdict(shard)} if shard else {})}
+        index = _json({**head, "columns": COLUMNS, "names": names, "keys": keys, "pages": pages})
+        offset = file.tell()
+        file.write(index)
+        file.seek(0)
+        file.write(HEADER.pack(MAGIC, FORMAT, offset, len(index), crc32(index)))
+        if check_size:
+            check_size(offset + len(index))
+    return offset + len(index)
+
+
+def target_order(target: str) -> tuple[int, int, str]:
+    """Sort cubins, then PTX, then AMD code, each from the oldest GPU."""
+    parsed = Target(target)
+    return ("cubin", "ptx", "hsaco").index(parsed.kind), parsed.cc or len(target), target
+
+
+def _image_order(image: Image) -> tuple[object, ...]:
+    return *target_order(image.target), image.min_driver
+
+
+def _arrange(record: KernelRecord, images: Sequence[Image]) -> _Kernel:
+    numbering = Numbering(record.axes)
+    variants: dict[int, list[Image]] = {}
+    for image in images:
+        number = numbering.number(image.axes)
+        if number is None:
+            raise BundleError(f"cannot store {image!r}: its labels are not those that {record.name!r} lists")
+        variants.setdefault(number, []).append(image)
+    return _Kernel(record, [(number, sorted(variants[number], key=_image_order)) for number in sorted(variants)])
+
+
+def _blocks(kernels: Sequence[_Kernel], places: dict[object, _Place]) -> Iterator[tuple[bytes, bool]]:
+    """Yield blocks of code with whether they are cubins, and note in `places` where each module went."""
+    images = [image for kernel in kernels for _, images in kernel.variants for image in images]
+    images.sort(key=_image_order)  # Stable, so that siblings, which differ least, stay neighbours.
+    by_digest: dict[bytes, _Place] = {}
+    number = 0
+    for kind, run in groupby(images, key=lambda image: image.kind):
+        block = bytearray()
+        for image in run:
+            if image._module in places:
+                continue
+            code = image.code
+            if not 0 < len(code) <= MAX_BLOCK_BYTES:
+                raise BundleError(f"cannot store {image!r}: it has {len(code):,} bytes, not 1 to {MAX_BLOCK_BYTES:,}")
+            digest = hashlib.sha256(code).digest()
+            if digest not in by_digest:
+                if block and len(block) + len(code) > BLOCK_BYTES:
+                    yield bytes(block), kind == "cubin"
+                    number, block = number + 1, bytearray()
+                by_digest[digest] = (number, len(block), len(code))
+                block += code
+            places[image._module] = by_digest[digest]
+        if block:
+            yield bytes(block), kind == "cubin"
+            number += 1
+
+
+class _Page:
+    """A page that is being filled."""
+
+    def __init__(self) -> None:
+        self.kernels: dict[str, dict[str, Any]] = {}
+        self.programs: dict[str, int] = {}
+        self.blocks: dict[_Reference, int] = {}
+        self.size = 0
+
+    def add_record(self, record: KernelRecord) -> None:
+        stored = self._section(record.name)["record"] = encode_kernel(record)
+        self.size += len(_json(stored))
+
+    def add_variant(
+        self, kernel: str, number: int, images: list[Image], places: dict[object, _Place], blocks: list[_Reference]
+    ) -> None:
+        rows = []
+        for image in images:
+            if image._program not in self.programs:
+                self.programs[image._program] = len(self.programs)
+                self.size += len(image._program)
+            block, start, size = places[image._module]
+            module = (self.blocks.setdefault(blocks[block], len(self.blocks)), start, size)
+            rows.append([*(getattr(image, field) for field in STORED_FIELDS), self.programs[image._program], module])
+        section = self._section(kernel)
+        section["variants"].append(number)
+        section["images"].append(rows)
+        self.size += len(_json(rows))
+
+    def _section(self, kernel: str) -> dict[str, Any]:
+        return self.kernels.setdefault(kernel, {"variants": [], "images": []})
+
+    def encode(self) -> bytes:
+        return _json({"kernels": self.kernels, "programs": list(self.programs), "blocks": list(self.blocks)})
+
+
+def _pages(
+    kernels: Sequence[_Kernel], places: dict[object, _Place], blocks: list[_Reference], keys: list[tuple[str, int]]
+) -> Iterator[bytes]:
+    """Yield the pages, and note in `keys` the first entry of each."""
+    page = _Page()
+    for kernel in sorted(kernels, key=lambda kernel: kernel.record.name):
+        for number, images in [(RECORD, []), *kernel.variants]:
+            if not page.kernels:
+                keys.append((kernel.record.name, number))
+            if number == RECORD:
+                page.add_record(kernel.record)
+            else:
+                page.add_variant(kernel.record.name, number, images, places, blocks)
+            if page.size >= PAGE_BYTES:
+                yield page.encode()
+                page = _Page()
+    if page.kernels:
+        yield page.encode()
+
+
+def _write_members(
+    file: BinaryIO, members: Iterable[tuple[bytes, bool]], compress: Callable[[bytes, bool], bytes], jobs: int | None
+) -> list[_Reference]:
+    """Compress members in threads, a few at a time so that memory stays bounded, and append them in order."""
+    threads = max(1, min(jobs or os.cpu_count() or 1, 16))
+    references = []
+    waiting: deque[tuple[int, Future[bytes]]] = deque()
+
+    def write_oldest() -> None:
+        raw_size, future = waiting.popleft()
+        stored = future.result()
+        references.append((file.tell(), len(stored), raw_size, crc32(stored)))
+        file.write(stored)
+
+    with ThreadPoolExecutor(threads) as pool:
+        for raw, machine_code in members:
+            waiting.append((len(raw), pool.submit(compress, raw, machine_code)))
+            if len(waiting) > threads:
+                write_oldest()
+        while waiting:
+            write_oldest()
+    return references
+
+
+def _json(value: object) -> bytes:
+    text = json.dumps(value, separators=(",", ":"), default=dict).encode()
+    if len(text) > MAX_JSON_BYTES:
+        raise BundleError(f"a kernel's metadata has {len(text):,} bytes; a bundle takes {MAX_JSON_BYTES:,} at most")
+    return text
