@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
-from itertools import chain, groupby
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 from zlib import crc32
@@ -23,13 +23,15 @@ from rtcbuild.runtime.pages import COLUMNS, STORED_FIELDS, Numbering, encode_ker
 from rtcbuild.runtime.records import Image, KernelRecord
 from rtcbuild.runtime.targets import Target
 
-# Bigger blocks and pages make a smaller file, and a slower first launch.
-BLOCK_BYTES = 256 << 10
+# Bigger blocks and pages make a smaller file, and a slower first launch. Siblings gain most from sharing a block, so
+# one that holds only siblings may grow furthest. Ending blocks where a kernel or a target ends also keeps them the
+# same when another kernel is edited.
+BLOCK_BYTES = 512 << 10
+_ENOUGH_AT_NEW_KERNEL = 192 << 10
+_ENOUGH_AT_NEW_TARGET = 64 << 10
 PAGE_BYTES = 32 << 10
 
-_TEXT = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << 20, "pb": 0}
-# NVIDIA's instructions are 16 bytes long, so a byte's position says more about it than the byte before does.
-_MACHINE_CODE = {**_TEXT, "lc": 0, "lp": 4, "pb": 4}
+_XZ = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << 20, "nice_len": 128}
 
 Kernels = Sequence[tuple[KernelRecord, Sequence[Image]]]
 _Reference = tuple[int, int, int, int]
@@ -52,9 +54,9 @@ class _Kernel:
     variants: list[tuple[int, list[Image]]]
 
 
-def compress(raw: bytes, machine_code: bool) -> bytes:
+def compress(raw: bytes) -> bytes:
     """Return a member as it is stored."""
-    return lzma.compress(raw, check=lzma.CHECK_NONE, filters=[_MACHINE_CODE if machine_code else _TEXT])
+    return lzma.compress(raw, check=lzma.CHECK_NONE, filters=[_XZ])
 
 
 def write_bundle(
@@ -66,7 +68,7 @@ def write_bundle(
     shard: Shard | None = None,
     jobs: int | None = None,
     check_size: Callable[[int], None] | None = None,
-    compress: Callable[[bytes, bool], bytes] = compress,
+    compress: Callable[[bytes], bytes] = compress,
 ) -> int:
     """Replace `path` with a bundle, and return its size. If `check_size` raises, the old file stays.
 
@@ -79,7 +81,7 @@ def write_bundle(
         blocks = _write_members(file, _blocks(arranged, places), compress, jobs)
         keys: list[tuple[str, int]] = []
         texts = chain(_pages(arranged, places, blocks, keys), [_json({"names": [k.record.name for k in arranged]})])
-        *pages, names = _write_members(file, ((text, False) for text in texts), compress, jobs)
+        *pages, names = _write_members(file, texts, compress, jobs)
         head = {"name": name, "compilers": sorted(set(compilers)), **({"shard": asdict(shard)} if shard else {})}
         index = _json({**head, "columns": COLUMNS, "names": names, "keys": keys, "pages": pages})
         offset = file.tell()
@@ -112,31 +114,36 @@ def _arrange(record: KernelRecord, images: Sequence[Image]) -> _Kernel:
     return _Kernel(record, [(number, sorted(variants[number], key=_image_order)) for number in sorted(variants)])
 
 
-def _blocks(kernels: Sequence[_Kernel], places: dict[object, _Place]) -> Iterator[tuple[bytes, bool]]:
-    """Yield blocks of code with whether they are cubins, and note in `places` where each module went."""
+def _blocks(kernels: Sequence[_Kernel], places: dict[object, _Place]) -> Iterator[bytes]:
+    """Yield the blocks of code, and note in `places` where each module went."""
     images = [image for kernel in kernels for _, images in kernel.variants for image in images]
     images.sort(key=_image_order)  # Stable, so that siblings, which differ least, stay neighbours.
     by_digest: dict[bytes, _Place] = {}
-    number = 0
-    for kind, run in groupby(images, key=lambda image: image.kind):
-        block = bytearray()
-        for image in run:
-            if image._module in places:
-                continue
-            code = image.code
-            if not 0 < len(code) <= MAX_BLOCK_BYTES:
-                raise BundleError(f"cannot store {image!r}: it has {len(code):,} bytes, not 1 to {MAX_BLOCK_BYTES:,}")
-            digest = hashlib.sha256(code).digest()
-            if digest not in by_digest:
-                if block and len(block) + len(code) > BLOCK_BYTES:
-                    yield bytes(block), kind == "cubin"
-                    number, block = number + 1, bytearray()
-                by_digest[digest] = (number, len(block), len(code))
-                block += code
-            places[image._module] = by_digest[digest]
-        if block:
-            yield bytes(block), kind == "cubin"
-            number += 1
+    number, block, previous = 0, bytearray(), None
+    for image in images:
+        if image._module in places:
+            continue
+        code = image.code
+        if not 0 < len(code) <= MAX_BLOCK_BYTES:
+            raise BundleError(f"cannot store {image!r}: it has {len(code):,} bytes, not 1 to {MAX_BLOCK_BYTES:,}")
+        digest = hashlib.sha256(code).digest()
+        if digest not in by_digest:
+            if previous and (len(block) + len(code) > BLOCK_BYTES or len(block) >= _enough(previous, image)):
+                yield bytes(block)
+                number, block = number + 1, bytearray()
+            by_digest[digest] = (number, len(block), len(code))
+            block += code
+            previous = image
+        places[image._module] = by_digest[digest]
+    if block:
+        yield bytes(block)
+
+
+def _enough(previous: Image, image: Image) -> int:
+    """Return the size at which a block ends between two images."""
+    if _image_order(previous) != _image_order(image):
+        return _ENOUGH_AT_NEW_TARGET
+    return _ENOUGH_AT_NEW_KERNEL if previous.kernel != image.kernel else BLOCK_BYTES
 
 
 class _Page:
@@ -196,7 +203,7 @@ def _pages(
 
 
 def _write_members(
-    file: BinaryIO, members: Iterable[tuple[bytes, bool]], compress: Callable[[bytes, bool], bytes], jobs: int | None
+    file: BinaryIO, members: Iterable[bytes], compress: Callable[[bytes], bytes], jobs: int | None
 ) -> list[_Reference]:
     """Compress members in threads, a few at a time so that memory stays bounded, and append them in order."""
     threads = max(1, min(jobs or os.cpu_count() or 1, 16))
@@ -210,8 +217,8 @@ def _write_members(
         file.write(stored)
 
     with ThreadPoolExecutor(threads) as pool:
-        for raw, machine_code in members:
-            waiting.append((len(raw), pool.submit(compress, raw, machine_code)))
+        for raw in members:
+            waiting.append((len(raw), pool.submit(compress, raw)))
             if len(waiting) > threads:
                 write_oldest()
         while waiting:
