@@ -1,11 +1,15 @@
-"""Keeps the tests away from the user's cache and settings."""
+"""Keeps the tests away from the user's cache and settings, and gives them the stand-in driver."""
 
+import inspect
 import os
-from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
+
+from tests.support.driver import Driver, compile_stand_in  # noqa: E402
+from tests.support.forked import call_in_child  # noqa: E402
+from tests.support.projects import REPOSITORY  # noqa: E402
 
 # These choose a compiler or the strictness for a whole run. Any other setting would change what the tests see.
 KEPT_SETTINGS = {"RTCBUILD_CUDA", "RTCBUILD_TEST_STRICT"}
@@ -14,12 +18,42 @@ KEPT_SETTINGS = {"RTCBUILD_CUDA", "RTCBUILD_TEST_STRICT"}
 @pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     home = tmp_path_factory.mktemp("cache-home")
-    repository = Path(__file__).resolve().parents[1]
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("RTCBUILD_") and name not in KEPT_SETTINGS]:
             patch.delenv(name)
         patch.setenv("XDG_CACHE_HOME", str(home))
         patch.setenv("RTCBUILD_CACHE_DIR", str(home / "rtcbuild"))
         # So that a test's subprocesses import this checkout too.
-        patch.setenv("PYTHONPATH", f"{repository / 'src'}{os.pathsep}{repository}", prepend=os.pathsep)
+        patch.setenv("PYTHONPATH", f"{REPOSITORY / 'src'}{os.pathsep}{REPOSITORY}", prepend=os.pathsep)
         yield
+
+
+@pytest.fixture(scope="session")
+def stand_in_library(tmp_path_factory):
+    return compile_stand_in(tmp_path_factory.mktemp("stand-in"))
+
+
+@pytest.fixture
+def driver(stand_in_library, tmp_path_factory):
+    """The stand-in driver.
+
+    The launcher opens one driver for the life of a process. So a test that takes this fixture runs its body in a
+    forked child, and comes before any test that might open the real driver. Fixtures run in the parent: they may
+    build and load bundles, but not launch.
+    """
+    return Driver(stand_in_library, tmp_path_factory.mktemp("driver") / "log.jsonl")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: "driver" not in item.fixturenames)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    values = pyfuncitem.funcargs
+    if not isinstance(values.get("driver"), Driver):
+        return None
+    arguments = {name: values[name] for name in inspect.signature(pyfuncitem.obj).parameters if name in values}
+    call_in_child(lambda: values["driver"].run_test(lambda: pyfuncitem.obj(**arguments)))
+    return True

@@ -10,6 +10,7 @@ import warnings
 import pytest
 
 PATIENCE_SECONDS = 300
+_PLUMBING = {"conftest.py", "forked.py"}
 
 
 def call_in_child(function):
@@ -51,6 +52,6 @@ def _outcome(function):
         return "skipped", str(skip)
     except BaseException:
         failure = pytest.ExceptionInfo.from_current()
-        failure.traceback = failure.traceback.filter(lambda entry: str(entry.path) != __file__)
+        failure.traceback = failure.traceback.filter(lambda entry: os.path.basename(entry.path) not in _PLUMBING)
         return "failed", f"{failure.exconly().splitlines()[0]}\n\n{failure.getrepr(style='short')}"
     return "passed", ""
