@@ -19,7 +19,7 @@ MAX_LENGTH = 4000
 MAX_DEPTH = 64
 INT64 = range(-(2**63), 2**63)
 
-ARRAY_FUNCTIONS = {"stride": 2, "aligned": 2, "present": 1}
+ARRAY_FUNCTIONS = {"stride": 2, "aligned": 2, "present": 1, "contiguous": 1}
 # None: two or more arguments.
 FUNCTIONS: Mapping[str, int | None] = {"cdiv": 2, "min": None, "max": None, "next_pow2": 1, "abs": 1, **ARRAY_FUNCTIONS}
 

@@ -1,0 +1,164 @@
+"""Reads one entry of `kernels:`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from rtcbuild.spec import nodes
+from rtcbuild.spec.arguments import read_arguments
+from rtcbuild.spec.axes import read_axes, read_exclusions
+from rtcbuild.spec.messages import error, quote
+from rtcbuild.spec.model import Expr, Kernel, Launch, Location, SizeOf, Test
+from rtcbuild.spec.naming import check_kernel_name, check_name
+from rtcbuild.spec.nodes import Items, Leaf, Node, Table
+from rtcbuild.spec.scoping import check_call, resolve
+from rtcbuild.spec.settings import SETTINGS_KEYS, Settings, existing_path, path_from, read_budget, read_settings
+
+KERNEL_KEYS = (
+    *("template", "source", "one_of", "prelude", "entry", "doc", "test"),
+    *("dtypes", "params", "tune", "let", "exclude", "where", "when", "require"),
+    *("args", "inputs", "globals", "call", "launch", "budget", "link", *SETTINGS_KEYS),
+)
+LAUNCH_KEYS = ("grid", "block", "shared", "cluster", "cooperative", "pdl", "size", "max_waves")
+BUDGET_KEYS = ("registers", "spill_bytes", "stack_bytes", "shared_bytes", "min_occupancy")
+TEST_KEYS = ("reference", "shapes", "tune_shapes", "ranges", "rtol", "atol")
+
+_ELSEWHERE = {
+    **dict.fromkeys(LAUNCH_KEYS, "it belongs under 'launch'"),
+    **dict.fromkeys(BUDGET_KEYS, "it belongs under 'budget'"),
+    "cuda": "it belongs at the top level",
+}
+
+
+def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text: str | None = None) -> Kernel:
+    name = check_kernel_name(key.text, key.at)
+    found = {} if nodes.is_null(node) else nodes.fields(node, f"the kernel {quote(name)}", KERNEL_KEYS, _ELSEWHERE)
+    origins = [origin for origin in ("template", "source", "one_of") if origin in found]
+    if len(origins) != (source_text is None):
+        has = f"; it has {' and '.join(map(quote, origins))}" if origins else ""
+        raise error(key.at, f"the kernel {quote(name)} needs exactly one of 'template', 'source' and 'one_of'{has}")
+    doc = nodes.text(found["doc"], "'doc'") if "doc" in found else ""
+    doc = "\n".join(line.rstrip() for line in doc.strip().split("\n"))
+    test = _test(found["test"], root) if "test" in found else None
+    if "one_of" in found:
+        return Kernel(name=name, at=key.at, doc=doc, test=test, one_of=_members(found))
+
+    settings = read_settings(found, root, outer)
+    axes = read_axes(found)
+    order = [(nodes.text(item, "a name in 'call'").strip(), item.at) for item in nodes.items(found.get("call"))]
+    source = existing_path(found["source"], "'source'", root) if "source" in found else None
+    kernel = Kernel(
+        name=name,
+        at=key.at,
+        doc=doc,
+        template=existing_path(found["template"], "'template'", root) if "template" in found else None,
+        source=source if source_text is None else root / f"{name}.cu",
+        source_text=source_text,
+        prelude=nodes.jinja(found["prelude"], "'prelude'") if "prelude" in found else None,
+        entry=nodes.jinja(found["entry"], "'entry'") if "entry" in found else None,
+        axes=axes,
+        lets={
+            check_name(let.text, "a let", let.at): nodes.expression(value, f"the let {quote(let.text)}")
+            for let, value in nodes.pairs(found.get("let"), "'let'")
+        },
+        exclude=read_exclusions(found.get("exclude"), axes),
+        where=nodes.expression_list(found.get("where"), "a condition of 'where'"),
+        when=nodes.expression_list(found.get("when"), "a condition of 'when'"),
+        require=nodes.expression_list(found.get("require"), "a condition of 'require'"),
+        args=read_arguments(found["args"], "args") if "args" in found else None,
+        inputs=read_arguments(found.get("inputs"), "inputs"),
+        globals=read_arguments(found.get("globals"), "globals"),
+        call=tuple(name for name, _ in order) if "call" in found else None,
+        launch=_launch(found["launch"]) if "launch" in found else None,
+        budget=read_budget(found.get("budget"), BUDGET_KEYS, {"bundle_bytes": "it belongs in the top-level 'budget'"}),
+        targets=settings.targets,
+        compiler=settings.compiler,
+        options=settings.options,
+        defines=settings.defines,
+        include_dirs=settings.include_dirs,
+        link=tuple(existing_path(item, "a source in 'link'", root) for item in nodes.items(found.get("link"))),
+        test=test,
+    )
+    check_call(kernel, order)
+    return resolve(kernel)
+
+
+def _members(found: Mapping[str, Node]) -> tuple[str, ...]:
+    for key, node in found.items():
+        if key not in ("one_of", "doc", "test"):
+            raise error(node.at, f"a 'one_of' kernel takes its {quote(key)} from its members; set it there")
+    members = tuple(nodes.text(item, "a member of 'one_of'").strip() for item in nodes.items(found["one_of"]))
+    if not members or len(set(members)) < len(members):
+        raise error(found["one_of"].at, "'one_of' must list at least one kernel, and each only once")
+    return members
+
+
+def _launch(node: Node) -> Launch:
+    found = nodes.fields(node, "'launch'", LAUNCH_KEYS)
+    for key in ("grid", "block", "cluster"):
+        if key in found and "size" in found:
+            raise error(found[key].at, f"'size' picks the grid and the block itself; remove either it or {quote(key)}")
+    if "max_waves" in found and "size" not in found:
+        raise error(found["max_waves"].at, "'max_waves' caps the grid that 'size' picks; add 'size', or remove it")
+    return Launch(
+        at=node.at,
+        grid=_extent(found.get("grid"), "'grid'"),
+        block=_extent(found.get("block"), "'block'"),
+        cluster=_extent(found.get("cluster"), "'cluster'"),
+        shared=_shared(found.get("shared")),
+        size=nodes.optional_expression(found.get("size"), "'size'"),
+        max_waves=nodes.optional_expression(found.get("max_waves"), "'max_waves'"),
+        cooperative=nodes.flag(found.get("cooperative"), "'cooperative'"),
+        pdl=nodes.flag(found.get("pdl"), "'pdl'"),
+    )
+
+
+def _extent(node: Node | None, what: str) -> tuple[Expr, ...]:
+    sizes = nodes.expression_list(node, what)
+    if node is not None and not 1 <= len(sizes) <= 3:
+        raise error(node.at, f"{what} takes one to three expressions (x, y, z), not {len(sizes)}")
+    return sizes
+
+
+def _shared(node: Node | None) -> Expr | SizeOf | None:
+    if not isinstance(node, Table):
+        return nodes.optional_expression(node, "'shared'")
+    found = nodes.fields(node, "'shared'", ("sizeof",))
+    return SizeOf(nodes.jinja(nodes.required(found, "sizeof", "'shared'", node.at), "'sizeof'"))
+
+
+def _test(node: Node, root: Path) -> Test:
+    found = nodes.fields(node, "'test'", TEST_KEYS) if isinstance(node, Table) else {"reference": node}
+    reference = nodes.required(found, "reference", "'test'", node.at)
+    file, _, function = nodes.text(reference, "'reference'").strip().rpartition(":")
+    if not file or not function.isidentifier():
+        raise error(reference.at, "the reference must name a file and a function, as in reference.py:softmax")
+    return Test(
+        at=node.at,
+        file=path_from(root, file),  # A build does not need it, so it may be missing.
+        function=function,
+        shapes=tuple(map(_shape, nodes.items(found.get("shapes")))),
+        tune_shapes=tuple(map(_shape, nodes.items(found.get("tune_shapes")))),
+        ranges={name.text: _range(ends, name.at) for name, ends in nodes.pairs(found.get("ranges"), "'ranges'")},
+        rtol=nodes.number(found["rtol"], "'rtol'", 0) if "rtol" in found else None,
+        atol=nodes.number(found["atol"], "'atol'", 0) if "atol" in found else None,
+    )
+
+
+def _shape(node: Node) -> dict[str, int | float | tuple[int, ...]]:
+    return {name.text: _size(value, quote(name.text)) for name, value in nodes.pairs(node, "a shape")}
+
+
+def _size(node: Node, what: str) -> int | float | tuple[int, ...]:
+    if isinstance(node, Items):
+        return tuple(nodes.count(item, what) for item in node.items)
+    value = nodes.literal(nodes.text(node, what))
+    return nodes.count(node, what) if isinstance(value, str) else value
+
+
+def _range(node: Node, at: Location) -> tuple[float, float]:
+    ends = [nodes.number(item, "the end of a range") for item in nodes.items(node)]
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise error(at, "a range must be [low, high]")
+    return ends[0], ends[1]

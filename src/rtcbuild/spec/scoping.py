@@ -1,0 +1,254 @@
+"""Checks that every name in a kernel is declared once, and is used only where its value is known."""
+
+from __future__ import annotations
+
+import ast
+import graphlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass, replace
+from itertools import pairwise
+
+from rtcbuild.runtime import dtypes
+from rtcbuild.runtime.targets import parse_targets
+from rtcbuild.spec.arguments import flattened
+from rtcbuild.spec.expressions import ARRAY_FUNCTIONS, names
+from rtcbuild.spec.messages import error, quote, suggestion
+from rtcbuild.spec.model import Argument, Array, Axis, Expr, Kernel, Layout, Location, Scalar, Struct, TensorMap
+from rtcbuild.spec.naming import DEVICE_NAMES, TARGET_NAMES, check_name
+from rtcbuild.spec.values import attribute, axis_value, equal
+
+
+def resolve(kernel: Kernel) -> Kernel:
+    """Check a kernel's names, and return it with its lets in an order that can be evaluated.
+
+    The expressions' trees are finished in place: a dtype's alias becomes NumPy's name, and a bare label a string.
+    """
+    scope = _Scope(kernel)
+    for expr in _expressions(kernel):
+        scope.check(expr)
+    lets = scope.ordered_lets()
+    scope.check_times(lets)
+    scope.check_references()
+    return replace(kernel, lets=lets)
+
+
+def build_time_lets(kernel: Kernel) -> dict[str, Expr]:
+    """Return the lets that need nothing from a call, in order. A let that chooses a params axis is not one."""
+    axes = {axis.name for axis in kernel.axes}
+    known = {*axes, *TARGET_NAMES, *dtypes.NAMES}
+    found = {}
+    for name, expr in kernel.lets.items():
+        if name not in axes and names(expr.tree) <= known:
+            found[name] = expr
+            known.add(name)
+    return found
+
+
+def _expressions(value: object) -> Iterator[Expr]:
+    """Yield every expression inside a record."""
+    if isinstance(value, Expr):
+        yield value
+    elif isinstance(value, tuple | Mapping):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _expressions(item)
+    elif is_dataclass(value) and not isinstance(value, Axis | Location):
+        for field in fields(value):
+            yield from _expressions(getattr(value, field.name))
+
+
+class _Scope:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.axes = {axis.name: axis for axis in kernel.axes}
+        arguments = list(flattened((*(kernel.args or ()), *kernel.inputs, *kernel.globals)))
+        self.arguments = {argument.name: argument for argument in arguments}
+        self.arrays = {a.name: a for a in arguments if isinstance(a, Array)}
+        self._check_clashes(arguments)
+        self.dimensions = set(self._dimensions())
+        scalars = [a.name for a in arguments if isinstance(a, Scalar)]
+        self.values = dict.fromkeys(
+            [*self.axes, *kernel.lets, *sorted(self.dimensions), *scalars, *TARGET_NAMES, *DEVICE_NAMES]
+        )
+
+    def _check_clashes(self, arguments: Iterable[Argument]) -> None:
+        params = {axis.name for axis in self.kernel.axes if axis.kind == "param"}
+        declared = [(axis.name, "an axis", axis.at) for axis in self.kernel.axes]
+        # A params axis may be chosen by a let of its name, and passed on to the kernel by a scalar of its name.
+        declared += [(name, "a let", expr.at) for name, expr in self.kernel.lets.items() if name not in params]
+        for argument in arguments:
+            if isinstance(argument, Scalar) and argument.name in params:
+                params.remove(argument.name)
+            else:
+                declared.append((argument.name, "an argument", argument.at))
+        seen: dict[str, tuple[str, Location]] = {}
+        for name, what, at in declared:
+            if name in seen:
+                other, first = seen[name]
+                raise error(at, f"{quote(name)} is {what} here, but already {other} on line {first.line}; rename one")
+            seen[name] = (what, at)
+
+    def _dimensions(self) -> Iterator[str]:
+        for array in self.arrays.values():
+            for dim in array.dims or ():
+                if not isinstance(dim.size.tree, ast.Name):
+                    continue
+                name = dim.size.tree.id
+                axis = self.axes.get(name)
+                other = self.arguments.get(name)
+                if (axis and axis.kind == "dtype") or (other and not isinstance(other, Scalar)):
+                    raise error(array.at, f"{quote(name)} is not a size, so it cannot be a dimension; rename one")
+                if axis or name in self.kernel.lets or name in (*TARGET_NAMES, *DEVICE_NAMES):
+                    if dim.starred and not (axis and axis.kind == "param"):
+                        raise error(array.at, f"'*{name}' must name new dimensions, but {quote(name)} is taken")
+                else:
+                    yield check_name(name, "a dimension", array.at)
+
+    def check(self, expr: Expr) -> None:
+        try:
+            self._check(expr.tree)
+        except ValueError as problem:
+            where = "" if isinstance(expr.tree, ast.Name) else f"in {quote(expr.text)}: "
+            raise error(expr.at, f"{where}{problem}") from None
+
+    def _check(self, node: ast.AST) -> None:
+        children: Iterable[ast.AST] = ast.iter_child_nodes(node)
+        match node:
+            case ast.Name(id=name) if name not in self.values:
+                node.id = self._dtype_name(name)
+            case ast.Call(func=ast.Name(id=function), args=[ast.Name(id=name), *children]) if (
+                function in ARRAY_FUNCTIONS
+            ):
+                if name not in self.arrays:
+                    raise ValueError(f"{function}() needs an array, not {quote(name)}{suggestion(name, self.arrays)}")
+            case ast.Call(args=args):
+                children = args
+            case ast.Attribute(value=ast.Name(id=name), attr=member) if name in self.axes:
+                attribute(axis_value(self.axes[name], self.axes[name].choices[0]), member)
+            case ast.Compare():
+                self._check_labels(node)
+        for child in children:
+            self._check(child)
+
+    def _dtype_name(self, name: str) -> str:
+        if name in self.arrays:
+            raise ValueError(
+                f"{quote(name)} is an array; use its dimensions, or pass it to {', '.join(ARRAY_FUNCTIONS)}"
+            )
+        if name in self.arguments:
+            raise ValueError(f"{quote(name)} is not a number, so it cannot be used in an expression")
+        if canonical := dtypes.canonical(name):
+            return canonical
+        advice = suggestion(name, [*self.values, *dtypes.NAMES])
+        if not advice.endswith("?"):
+            advice = "; it must be a dtype, an axis, a let, a dimension of an array, or a scalar in 'args' or 'inputs'"
+        raise ValueError(f"unknown name {quote(name)}{advice}")
+
+    def _check_labels(self, node: ast.Compare) -> None:
+        """Check here what evaluation might never reach: that each label compared with an axis is one of its own."""
+        if isinstance(items := node.comparators[0], ast.List):
+            items.elts = [self._label(node.left, item) for item in items.elts]
+            return
+        operands = [node.left, *node.comparators]
+        for op, (left, right) in zip(node.ops, pairwise(range(len(operands))), strict=True):
+            if isinstance(op, ast.Eq | ast.NotEq):
+                operands[right] = self._label(operands[left], operands[right])
+                operands[left] = self._label(operands[right], operands[left])
+        node.left, *node.comparators = operands
+
+    def _label(self, subject: ast.expr, other: ast.expr) -> ast.expr:
+        if not isinstance(subject, ast.Name):
+            return other
+        if subject.id == "arch" and isinstance(other, ast.Constant):
+            return ast.Constant(" ".join(target.name for target in parse_targets(str(other.value))))
+        axis = self.axes.get(subject.id)
+        if axis is None:
+            return other
+        if isinstance(other, ast.Name) and other.id not in self.values and other.id not in self.arguments:
+            if other.id in axis.labels or isinstance(axis.labels[0], str):
+                other = ast.Constant(other.id)
+        if isinstance(other, ast.Constant) and isinstance(label := other.value, int | float | str):
+            if axis.kind == "dtype" or axis.choices[0].labelled:
+                equal(axis_value(axis, axis.choices[0]), label)
+            elif isinstance(label, str) and label not in axis.labels:
+                raise ValueError(f"{quote(label)} is not a label of {quote(axis.name)}{suggestion(label, axis.labels)}")
+        return other
+
+    def ordered_lets(self) -> dict[str, Expr]:
+        lets = self.kernel.lets
+        defined = dict(lets)
+        for name, argument in self.arguments.items():
+            if isinstance(argument, Scalar) and argument.computed and name not in self.dimensions | self.axes.keys():
+                defined[name] = argument.computed
+        uses = {name: sorted(names(expr.tree) & defined.keys()) for name, expr in defined.items()}
+        try:
+            return {name: lets[name] for name in graphlib.TopologicalSorter(uses).static_order() if name in lets}
+        except graphlib.CycleError as problem:
+            cycle = problem.args[1][::-1]
+            raise error(
+                defined[cycle[0]].at, f"{quote(cycle[0])} depends on itself: {' -> '.join(cycle[:20])}"
+            ) from None
+
+    def check_times(self, lets: Mapping[str, Expr]) -> None:
+        """Check that nothing is asked for before it is known."""
+        early = {*self.axes, *TARGET_NAMES, *dtypes.NAMES, *build_time_lets(replace(self.kernel, lets=lets))}
+        for expr in self.kernel.where:
+            _refuse(expr, names(expr.tree) - early, "the call, and 'where' is decided by the build; use 'when'")
+        for argument in self.arguments.values():
+            if isinstance(argument, Array | Scalar):
+                dtype = argument.dtype
+                _refuse(dtype, names(dtype.tree) - early, "the call, and a dtype is decided by the build")
+                axis = self.axes.get(dtype.text)
+                if (axis and axis.kind != "dtype") or not isinstance(dtype.tree, ast.Name | ast.Attribute | ast.IfExp):
+                    advice = "write a type axis (one under 'dtypes') or a name such as float32"
+                    raise error(dtype.at, f"{quote(dtype.text)} is not a dtype; {advice}")
+        resident = {"max_active_blocks"}
+        for name, expr in lets.items():
+            if names(expr.tree) & resident:
+                resident.add(name)
+        if launch := self.kernel.launch:
+            for expr in _expressions((launch.block, launch.shared, launch.cluster)):
+                _refuse(expr, names(expr.tree) & resident, "'block', 'shared' and 'cluster', so they cannot use it")
+
+    def check_references(self) -> None:
+        """Check the places that name an argument."""
+        for argument in self.arguments.values():
+            if isinstance(argument, Layout | TensorMap):
+                _check_known(argument.array, self.arrays, "an array of this kernel", argument.at)
+            elif isinstance(argument, Array):
+                for other in argument.alias:
+                    others = [name for name in self.arrays if name != argument.name]
+                    _check_known(other, others, "another array of this kernel", argument.at)
+
+    def passed(self) -> list[str]:
+        """Return the names that a caller can give."""
+        given = [name for name, argument in self.arguments.items() if _is_passed(argument)]
+        return [*given, *sorted(self.dimensions), *(name for name, axis in self.axes.items() if axis.kind != "tune")]
+
+
+def check_call(kernel: Kernel, order: Iterable[tuple[str, Location]]) -> None:
+    """Check the names that `call` lists."""
+    passed = _Scope(kernel).passed()
+    seen = set()
+    for name, at in order:
+        _check_known(name, passed, "an argument that the caller passes", at)
+        if name in seen:
+            raise error(at, f"'call' lists {quote(name)} twice; remove one")
+        seen.add(name)
+
+
+def _is_passed(argument: Argument) -> bool:
+    if isinstance(argument, Array):
+        return argument.role != "scratch"
+    if isinstance(argument, Struct):
+        return argument.fields is None
+    return isinstance(argument, Scalar) and argument.computed is None
+
+
+def _check_known(name: str, known: Collection[str], what: str, at: Location) -> None:
+    if name not in known:
+        raise error(at, f"{quote(name)} is not {what}{suggestion(name, known)}")
+
+
+def _refuse(expr: Expr, late: Collection[str], reason: str) -> None:
+    if late:
+        raise error(expr.at, f"in {quote(expr.text)}: {quote(min(late))} depends on {reason}")
