@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from rtcbuild.runtime.targets import Target
 
@@ -31,7 +31,9 @@ class Job:
     entries: tuple[Entry, ...]
     options: tuple[str, ...] = ()  # Defines are here too, as `-DNAME=VALUE`.
     include_dirs: tuple[Path, ...] = ()
-    link: tuple[Path, ...] = ()
+    link: tuple[Path, ...] = ()  # Further sources, compiled with the same options and linked in.
+    debug: bool = False
+    lineinfo: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Resources:
     launch_bounds: int | None = None  # The largest block that the source allows.
     barriers: int | None = None
     ptx_registers: Mapping[str, int] | None = None
+    scalar_registers: int | None = None  # AMD's SGPRs; `registers` is then the VGPRs.
+    cluster: tuple[int, int, int] | None = None  # From `__cluster_dims__`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +84,21 @@ class Function:
     resources: Resources = field(default_factory=Resources)
 
 
+@dataclass(frozen=True)
+class Diagnostic:
+    """One message of a compiler. `file` is the job's name, or a path that is absolute or starts from its root."""
+
+    file: str | None
+    line: int | None
+    severity: Literal["error", "warning", "note"]
+    text: str
+    detail: str = ""  # The lines that followed: an excerpt, a chain of instantiations.
+
+    def __str__(self) -> str:
+        place = "".join(f"{part}:" for part in (self.file, self.line) if part is not None)
+        return f"{place} {self.severity}: {self.text}\n{self.detail}".strip()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Module:
     """A finished job: the bytes that the driver loads, and a function for each entry."""
@@ -88,3 +107,33 @@ class Module:
     functions: tuple[Function, ...]
     cuda: tuple[int, int]  # The oldest driver, as a CUDA version, that can load `code`.
     log: str = ""
+    warnings: tuple[Diagnostic, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        """Return everything but `code`, as data that `json` can write."""
+        data = asdict(replace(self, code=b""))
+        del data["code"]
+        return data
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any], code: bytes) -> Module:
+        return cls(
+            code=code,
+            functions=tuple(map(_function, data["functions"])),
+            cuda=tuple(data["cuda"]),
+            log=data["log"],
+            warnings=tuple(Diagnostic(**warning) for warning in data["warnings"]),
+        )
+
+
+def _function(data: Mapping[str, Any]) -> Function:
+    names, cluster = data["parameter_names"], data["resources"]["cluster"]
+    return Function(
+        symbol=data["symbol"],
+        parameters=tuple(CType(**ctype) for ctype in data["parameters"]),
+        parameter_names=None if names is None else tuple(names),
+        fields=tuple((offset, CType(**ctype)) for offset, ctype in data["fields"]),
+        sizeofs=tuple(data["sizeofs"]),
+        variables=tuple((symbol, CType(**ctype)) for symbol, ctype in data["variables"]),
+        resources=Resources(**{**data["resources"], "cluster": cluster and tuple(cluster)}),
+    )

@@ -1,0 +1,62 @@
+"""Say what to do about the compile errors that have a known remedy."""
+
+from __future__ import annotations
+
+import re
+
+from rtcbuild.compilers.compiler import Compiler
+from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.installations import package
+from rtcbuild.compilers.jobs import Job
+
+_MISSING = re.compile(r"""open source file "(.+?)"|^(.+?): No such file or directory|^'(.+?)' file not found""")
+_HOST_ONLY = re.compile(
+    r"(algorithm|any|array|atomic|bit|bitset|chrono|complex|concepts|condition_variable|deque|exception|filesystem"
+    r"|format|[fis]o?stream|ostream|functional|future|iomanip|ios|iosfwd|iterator|list|locale|map|memory|mutex|new"
+    r"|numeric|optional|queue|random|ranges|ratio|regex|set|span|stack|stdexcept|string|string_view|thread|tuple"
+    r"|typeinfo|unordered_map|unordered_set|variant|vector|c?(ctype|errno|signal|time|wchar)(\.h)?|unistd\.h|pthread\.h"
+    r"|sys/.*|torch/.*|ATen/.*|c10/.*|pybind11/.*|Python\.h)"
+)
+# NVIDIA's headers, by the part of CUDA that has them.
+_PARTS = {
+    "cccl": r"(cub|thrust|cuda|nv)/.*",
+    "crt": r"crt/.*",
+    "runtime": r"(cuda(_\w+)?|cuComplex|cooperative_groups(/.*)?|mma|math_constants|(vector|driver|library)_types)\.h",
+}
+_LIBRARIES = {"curand": r"curand.*", "cublas": r"cublas.*", "cufft": r"cufft.*", "cusparse": r"cusparse.*"}
+_NVIDIA_ONLY = re.compile(r"in asm|invalid instruction|'__(nv_\w+|cvta_\w+|cluster_dims__|\w+_sync)'|'CUtensorMap'")
+_FOR_NVIDIA = "Put that code under `#ifndef __HIP__`, or give the kernel `archs` without {target}."
+
+
+def advise(compiler: Compiler, job: Job, failure: CompileFailure) -> str:
+    for error in failure.errors:
+        if error.file and (missing := _MISSING.search(error.text)):
+            return _about_header(compiler, job, missing[1] or missing[2] or missing[3])
+        if compiler.name == "hiprtc" and _NVIDIA_ONLY.search(error.text):
+            return f"This looks like a feature that only NVIDIA has. {_FOR_NVIDIA.format(target=job.target)}"
+        if compiler.name == "nvrtc" and re.search("host (functions|variables) are not allowed", error.text):
+            return "NVRTC takes only device code: mark it `__device__`, put it under `#ifndef __CUDACC_RTC__`, or set `compiler: nvcc`."
+        if compiler.name == "nvrtc" and "unrecognized option" in error.text:
+            return "If it is an option that only nvcc has, set `compiler: nvcc`."
+        if re.search("(Unresolved extern|Undefined reference)", error.text):
+            return "List the source that defines it under `link`. The device runtime needs the option `-rdc=true`."
+        if re.search(r"not supported on \.target|requires \.target", error.text):
+            return f"Leave {job.target} out for this kernel, with `archs` or `where`, or test `__CUDA_ARCH__`."
+    return ""
+
+
+def _about_header(compiler: Compiler, job: Job, header: str) -> str:
+    part = next((part for part, form in (_PARTS | _LIBRARIES).items() if re.fullmatch(form, header)), None)
+    if compiler.name == "hiprtc":
+        if part:
+            return f"<{header}> is NVIDIA's. {_FOR_NVIDIA.format(target=job.target)}"
+        if _HOST_ONLY.fullmatch(header):
+            return f"hipRTC has no <{header}>. Put it under `#ifndef __HIPCC_RTC__`."
+    elif part:
+        wheel = package(part, compiler.version[0])
+        return f"<{header}> is in the package {wheel}: install that, at CUDA {compiler.version[0]}'s version."
+    elif compiler.name == "nvrtc" and _HOST_ONLY.fullmatch(header):
+        twin = any((folder / "cuda/std" / header).is_file() for folder in compiler.include_dirs)
+        use = f"use <cuda/std/{header}>" if twin else "put it under `#ifndef __CUDACC_RTC__`"
+        return f"<{header}> is a host header, which NVRTC cannot compile: {use}, or set `compiler: nvcc`."
+    return f"If {header} is yours, add its folder to `include_dirs`."

@@ -1,0 +1,39 @@
+"""The one interface to every compiler."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rtcbuild.compilers.jobs import Job, Module
+
+TITLES = {"nvrtc": "NVRTC", "nvcc": "nvcc", "hiprtc": "hipRTC"}
+OWN_HEADERS = (Path(__file__).parents[1] / "include", Path(__file__).parent / "include/probe")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compiler:
+    """An installed compiler, with the headers and the linker that go with it."""
+
+    name: str
+    version: tuple[int, ...]
+    identity: str  # Equal for compilers that give the same bytes, wherever they are installed.
+    path: Path
+    targets: frozenset[str] = field(repr=False)
+    include_dirs: tuple[Path, ...] = ()  # Searched after the job's own.
+    linker: Path | None = None
+    device_runtime: Path | None = None
+
+    @property
+    def description(self) -> str:
+        return f"{TITLES[self.name]} {'.'.join(map(str, self.version[:2]))}"
+
+    def compile(self, job: Job, *, pch_dir: Path | None = None) -> Module:
+        """Compile in this process. Raises CompileFailure.
+
+        The working directory is the job's root meanwhile, and a compiler that crashes takes the process with it.
+        A `Pool` has neither drawback.
+        """
+        from rtcbuild.compilers.driver import compile_job  # Only workers pay for this import.
+
+        return compile_job(self, job, pch_dir)

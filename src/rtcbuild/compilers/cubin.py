@@ -1,0 +1,106 @@
+"""Find what each kernel of a cubin uses, from the ELF file and the assembler's log."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rtcbuild.compilers.elf import Elf, malformed, read_elf
+from rtcbuild.compilers.jobs import Resources
+from rtcbuild.runtime.targets import Target
+
+# Attributes of the .nv.info sections.
+_MAX_THREADS, _EXACT_THREADS, _STACK, _REGISTERS, _CLUSTER, _BARRIERS = 0x05, 0x10, 0x12, 0x2F, 0x3D, 0x4C
+_SIZED = 4  # The format of an attribute whose value follows its heading.
+_UNKNOWN = 0xFFFFFFFF
+_RESERVED_SHARED = 1024
+_PROPERTIES = re.compile(r"Function properties for (\S+)\s[^\n]*?(\d{1,12}) bytes spill stores")
+
+
+def cubin_resources(code: bytes, log: str, target: Target) -> dict[str, Resources]:
+    """Return the resources of each kernel by symbol. `log` has the assembler's output for all the code."""
+    elf = read_elf(code)
+    figures = {
+        (attribute, elf.symbols[words[0]]): words[1]
+        for attribute, words in _attributes(elf, ".nv.info")
+        if attribute in (_STACK, _REGISTERS) and len(words) == 2 and words[0] < len(elf.symbols)
+    }
+    calls, spills = _calls(elf), _spills(log)
+    found = {}
+    for symbol in elf.symbols:
+        if f".text.{symbol}" not in elf.sections or f".nv.constant0.{symbol}" not in elf.sections:
+            continue  # Only a kernel has a bank for its parameters.
+        own = dict(_attributes(elf, f".nv.info.{symbol}"))
+        threads = own.get(_MAX_THREADS) or own.get(_EXACT_THREADS) or ()
+        cluster = own.get(_CLUSTER, ())
+        stack = figures.get((_STACK, symbol))
+        unbounded = stack == _UNKNOWN or f"entry function '{symbol}' cannot be statically determined" in log
+        found[symbol] = Resources(
+            registers=figures.get((_REGISTERS, symbol)),
+            shared_bytes=_shared(elf, symbol, target),
+            stack_bytes=None if unbounded else stack,
+            spill_bytes=sum(spills.get(name, 0) for name in _reached(symbol, calls)) if symbol in spills else None,
+            launch_bounds=threads[0] * threads[1] * threads[2] if len(threads) == 3 else None,
+            # CUDA 12 keeps the count in the flags of the code's section.
+            barriers=own[_BARRIERS][0] if own.get(_BARRIERS) else elf.sections[f".text.{symbol}"].flags >> 20 & 0x1F,
+            cluster=(cluster[0], cluster[1], cluster[2]) if len(cluster) == 3 else None,
+        )
+    return found
+
+
+def _attributes(elf: Elf, section: str) -> Iterator[tuple[int, tuple[int, ...]]]:
+    data = elf.sections[section].data if section in elf.sections else b""
+    at = 0
+    while at + 4 <= len(data):
+        form, attribute, value = struct.unpack_from("<BBH", data, at)
+        at += 4
+        if form != _SIZED:
+            yield attribute, (value,)
+            continue
+        if at + value > len(data):
+            raise malformed(f"{section} is cut short")
+        yield attribute, struct.unpack_from(f"<{value // 4}I", data, at)
+        at += value
+
+
+def _shared(elf: Elf, symbol: str, target: Target) -> int:
+    section = elf.sections.get(f".nv.shared.{symbol}")
+    size = section.size if section else 0
+    # From sm_90 the section starts with a part that the system reserves and the driver leaves out of its figure.
+    return max(size - _RESERVED_SHARED, 0) if target.cc >= 90 else size
+
+
+def _spills(log: str) -> dict[str, int]:
+    """Return spill stores by function. A callee that was assembled into a kernel is named as in the ELF file."""
+    spills: dict[str, int] = {}
+    for part in log.split("Compiling entry function ")[1:] + [log]:
+        kernel = part[1:].partition("'")[0] if part is not log else None
+        for name, stores in _PROPERTIES.findall(part):
+            spills[name if kernel in (None, name) else f"${kernel}${name}"] = int(stores)
+    return spills
+
+
+def _calls(elf: Elf) -> dict[str, set[str]]:
+    calls = defaultdict(set)
+    for symbol in elf.symbols:
+        if symbol.startswith("$"):  # $kernel$callee
+            calls[symbol.split("$")[1]].add(symbol)
+    if graph := elf.sections.get(".nv.callgraph"):
+        part = 0
+        for caller, callee in struct.iter_unpack("<Ii", graph.data[: len(graph.data) // 8 * 8]):
+            if callee < 0:
+                part = callee
+            elif part == -1 and max(caller, callee) < len(elf.symbols):  # The part that lists direct calls.
+                calls[elf.symbols[caller]].add(elf.symbols[callee])
+    return calls
+
+
+def _reached(symbol: str, calls: dict[str, set[str]]) -> set[str]:
+    reached, todo = {symbol}, [symbol]
+    while todo:
+        new = calls.get(todo.pop(), set()) - reached
+        reached |= new
+        todo += new
+    return reached

@@ -1,0 +1,75 @@
+"""Compile with headers as people save them. The compilers take neither a byte-order mark nor UTF-16."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from rtcbuild.compilers.compiler import Compiler
+from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.units import Object, Unit
+
+_MARKS = (
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF32_LE, "utf-32"),  # Before UTF-16, whose mark it starts with.
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+# By root, the headers that a compiler has tripped over, as it spelled them. Later jobs need not trip again.
+_marked: dict[Path, set[str]] = {}
+
+
+def _marked_encoding(path: Path) -> str | None:
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        start = file.read(4)
+        return next((encoding for mark, encoding in _MARKS if start.startswith(mark)), None)
+    return None
+
+
+def read_source(path: Path) -> str:
+    encoding = _marked_encoding(path)
+    return path.read_text(encoding or "utf-8", "replace" if encoding else "surrogateescape")
+
+
+def with_plain_headers(back_end: Callable[[Compiler, Unit], Object], compiler: Compiler, unit: Unit) -> Object:
+    """Compile a unit. If errors point at marked headers, try again in a copy of the project where they are plain."""
+    marked = {name for name in _marked.get(unit.root, ()) if _marked_encoding(unit.root / name)}
+    while True:
+        try:
+            if not marked:
+                return back_end(compiler, unit)
+            with tempfile.TemporaryDirectory(prefix="rtcbuild-") as scratch:
+                root = _mirror(Path(os.path.realpath(unit.root)), marked, Path(scratch))
+                return back_end(compiler, replace(unit, root=root, pch_dir=None))
+        except CompileFailure as failure:
+            named = {d.file for d in failure.diagnostics if d.file and not os.path.isabs(d.file)}
+            more = {name for name in named - marked - {unit.name} if _marked_encoding(unit.root / name)}
+            if not more:
+                raise
+            _marked[unit.root] = marked = marked | more
+
+
+def _mirror(root: Path, names: Iterable[str], scratch: Path) -> Path:
+    """Mirror the file system with links, but with real folders on the way to each named file. Return the new root."""
+
+    def twin(path: Path) -> Path:
+        return scratch / path.relative_to(path.anchor)
+
+    folders = {Path(os.path.normpath(folder)) for name in names for folder in (root / name).parents}
+    for folder in folders:
+        twin(folder).mkdir(parents=True, exist_ok=True)
+    for name in names:
+        twin(Path(os.path.normpath(root / name))).write_text(read_source(root / name), "utf-8")
+    for folder in folders:
+        with suppress(PermissionError):
+            for child in folder.iterdir():
+                with suppress(FileExistsError):
+                    twin(child).symlink_to(child)
+    return twin(root)

@@ -1,0 +1,19 @@
+"""The environment that compilers run in."""
+
+from __future__ import annotations
+
+import os
+import re
+
+# Each of these adds options or headers, or swaps a tool, behind the back of the spec and the cache.
+_MEDDLING = re.compile(
+    r"_*(NVCC|NVRTC|NVVM|NVJITLINK|NV_NVVM|HIPRTC|HIPCC|AMD_COMGR)_\w+|(PTXAS|CUDAFE|CICC|NVLINK|OPENCC)_\w*FLAGS"
+    r"|(SYSTEM_)?INCLUDES|LIBRARIES|CPATH|(C|CPLUS)_INCLUDE_PATH|GCC_EXEC_PREFIX|COMPILER_PATH|CCC_OVERRIDE_OPTIONS"
+    r"|DEPENDENCIES_OUTPUT|SUNPRO_DEPENDENCIES"
+)
+
+
+def clean_environment() -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if not _MEDDLING.fullmatch(name)}
+    # NVRTC before 12.9 has no option to turn its cache off. The date is for `__DATE__` under nvcc.
+    return {**kept, "CUDA_CACHE_DISABLE": "1", "AMD_COMGR_CACHE": "0", "SOURCE_DATE_EPOCH": "0"}

@@ -1,0 +1,44 @@
+"""Find what each kernel of an AMD code object uses, from its metadata note."""
+
+from __future__ import annotations
+
+import struct
+
+from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.elf import malformed, read_elf
+from rtcbuild.compilers.jobs import Resources
+
+_METADATA = 32  # NT_AMDGPU_METADATA
+
+
+def hsaco_resources(code: bytes) -> dict[str, Resources]:
+    """Return the resources of each kernel by symbol."""
+    try:
+        import msgpack
+    except ImportError:
+        raise CompileFailure.saying("AMD targets need msgpack", advice="Run `pip install 'rtcbuild[amd]'`.") from None
+    try:
+        return {
+            kernel[".name"]: Resources(
+                registers=int(kernel[".vgpr_count"]),
+                scalar_registers=int(kernel[".sgpr_count"]),
+                shared_bytes=int(kernel[".group_segment_fixed_size"]),
+                stack_bytes=None if kernel.get(".uses_dynamic_stack") else int(kernel[".private_segment_fixed_size"]),
+                spill_bytes=4 * int(kernel[".vgpr_spill_count"] + kernel[".sgpr_spill_count"]),
+                launch_bounds=int(kernel[".max_flat_workgroup_size"]),
+            )
+            for kernel in msgpack.unpackb(_metadata(code))["amdhsa.kernels"]
+        }
+    except (ValueError, KeyError, TypeError, OverflowError):
+        raise malformed("its AMD metadata is damaged") from None
+
+
+def _metadata(code: bytes) -> bytes:
+    notes, at = read_elf(code).sections[".note"].data, 0
+    while at + 12 <= len(notes):
+        name_size, size, kind = struct.unpack_from("<III", notes, at)
+        at += 12 + (name_size + 3) // 4 * 4
+        if kind == _METADATA:
+            return bytes(notes[at : at + size])
+        at += (size + 3) // 4 * 4
+    raise malformed("it has no AMD metadata")

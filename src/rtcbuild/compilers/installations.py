@@ -1,0 +1,112 @@
+"""Find the folders that hold parts of CUDA or ROCm: NVIDIA's wheels, toolkits and conda environments."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+MAJORS = (12, 13)  # Those that have an extra. A later one is found all the same.
+# A file that shows a folder to have that part's headers.
+HEADER_PARTS = {"runtime": "cuda_fp16.h", "cccl": "cub/version.cuh", "crt": "crt/host_defines.h"}
+_WHEELS_12 = (
+    "cuda_nvrtc",
+    "cuda_runtime",
+    "cuda_cccl",
+    "cuda_nvcc",
+    "nvjitlink",
+    "curand",
+    "cublas",
+    "cufft",
+    "cusparse",
+)
+
+
+@dataclass(frozen=True)
+class Installation:
+    """A place that may have some of one major version of CUDA. Only folders that exist are listed."""
+
+    place: Path
+    major: int | None  # None where there is no header to tell by; a library's name still does.
+    libraries: tuple[Path, ...]
+    includes: tuple[Path, ...]
+    programs: tuple[Path, ...]
+
+    def library(self, name: str) -> Path | None:
+        return next((folder / name for folder in self.libraries if (folder / name).is_file()), None)
+
+
+def package(part: str, major: int) -> str:
+    """Return the name of the wheel that has a part of CUDA."""
+    if major == 12 and part == "crt":
+        part = "nvcc"
+    name = f"nvidia-cuda-{part}" if part in ("nvrtc", "nvcc", *HEADER_PARTS) else f"nvidia-{part}"
+    return f"{name}-cu12" if major == 12 else name
+
+
+def cuda_installations() -> list[Installation]:
+    """Return every place to look, the preferred first: wheels belong to the environment, so they lead."""
+    return [*_wheels(), *map(_toolkit, _distinct(_toolkit_roots()))]
+
+
+def rocm_roots() -> list[Path]:
+    named = [os.environ.get(name) for name in ("ROCM_PATH", "ROCM_HOME", "HIP_PATH", "CONDA_PREFIX")]
+    return _distinct(iter([*filter(None, named), "/opt/rocm"]))
+
+
+def _wheels() -> Iterator[Installation]:
+    for site in _distinct(entry or "." for entry in sys.path if isinstance(entry, str)):
+        nvidia = site / "nvidia"
+        with suppress(OSError):
+            names = sorted(os.listdir(nvidia))
+            # CUDA 12 has a folder for each wheel. From 13 they share one.
+            if old := [nvidia / name for name in _WHEELS_12 if name in names]:
+                yield Installation(nvidia, 12, _folders(old, "lib"), _folders(old, "include"), ())
+            for name in names:
+                if re.fullmatch(r"cu\d\d", name):
+                    root = [nvidia / name]
+                    includes = _folders(root, "include", "include/cccl")
+                    yield Installation(root[0], int(name[2:]), _folders(root, "lib"), includes, _folders(root, "bin"))
+
+
+def _toolkit_roots() -> Iterator[str | Path]:
+    yield from filter(None, (os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")))
+    if nvcc := shutil.which("nvcc"):
+        yield Path(os.path.realpath(nvcc)).parent.parent
+    yield from ("/usr/local/cuda", "/opt/cuda")
+    yield from sorted(glob.glob("/usr/local/cuda-*"), key=lambda name: [-int(n) for n in re.findall(r"\d+", name)])
+    # Last, what the loader would find: a module system's or the distribution's libraries.
+    yield from (
+        Path(folder).parent for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if os.path.isabs(folder)
+    )
+    yield "/usr"
+
+
+def _toolkit(root: Path) -> Installation:
+    machine = os.uname().machine
+    bases = [
+        root / "targets" / f"{'sbsa' if machine == 'aarch64' else machine}-linux",
+        root / "targets" / f"{machine}-linux",
+        root,
+    ]
+    libraries = _folders(bases, "lib64", "lib", f"lib/{machine}-linux-gnu")
+    for base in bases:
+        with suppress(OSError), open(base / "include/cuda_runtime_api.h", "rb") as header:
+            if match := re.search(rb"#define\s+CUDART_VERSION\s+(\d+)", header.read(1 << 15)):
+                includes = _folders([base], "include", "include/cccl")
+                return Installation(root, int(match[1]) // 1000, libraries, includes, _folders([root], "bin"))
+    return Installation(root, None, libraries, (), _folders([root], "bin"))
+
+
+def _folders(roots: list[Path], *names: str) -> tuple[Path, ...]:
+    return tuple(_distinct(root / name for root in roots for name in names if os.path.isdir(root / name)))
+
+
+def _distinct(paths: Iterator[str | Path]) -> list[Path]:
+    return list(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))

@@ -1,0 +1,121 @@
+"""Compile with nvcc.
+
+nvcc reports no names, so the source gains variables that point at each entry and have its answer in their type.
+They are read from the PTX and deleted before it is assembled.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from rtcbuild.compilers import probes
+from rtcbuild.compilers.compiler import OWN_HEADERS, Compiler
+from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash
+from rtcbuild.compilers.environment import clean_environment
+from rtcbuild.compilers.rtc import encode
+from rtcbuild.compilers.units import Object, Unit
+from rtcbuild.runtime.errors import CompileError
+
+_CARRIER = re.compile(rb"^.*\.u64 (\w*rtcb_carrierILi(\d+)E\w*)(?: = (?:generic\()?([\w$]+)\)?)?;\n", re.M)
+# The shell's ways to say that one of nvcc's tools got a signal.
+_SIGNALLED = re.compile(r"died due to signal (\d+)")
+
+
+def ask(program: Path, *arguments: str) -> str:
+    """Return what nvcc prints about itself."""
+    status, output = _run([str(program), *arguments], Path("/"))
+    if status:
+        last = output.strip().rpartition("\n")[2]
+        raise CompileError(f"{last}; nvcc needs a whole toolkit, and a host compiler such as g++")
+    return output
+
+
+def compile_unit(compiler: Compiler, unit: Unit) -> Object:
+    addresses = probes.addresses(unit.entries)
+    carriers = [_carrier(n, address) for n, address in enumerate(addresses)]
+    asked = probes.questions(unit.entries)
+    with tempfile.TemporaryDirectory(prefix="rtcbuild-") as folder:
+        scratch = Path(folder)
+        try:
+            ptx, log = _translate(compiler, unit, scratch, asked + carriers, "-ptx")
+        except CompileFailure as failure:
+            raise probes.explain(failure, asked + carriers) from None
+        found = {int(n): (name.decode(), symbol.decode()) for name, n, symbol in _CARRIER.findall(ptx)}
+        for n, address in enumerate(addresses):
+            if not found.get(n, ("", ""))[1]:
+                raise CompileFailure.saying(address.fault, log=log, entry=address.entry)
+        answers = {address.entry: found[n][0] for n, address in enumerate(addresses)}
+        functions = probes.functions(unit.entries, list(answers.values()), [found[n][1] for n in range(len(addresses))])
+        code = _CARRIER.sub(b"", ptx)
+        if unit.options.lto:
+            # Nothing can be deleted from this form, so here it is host code that makes templates instantiate.
+            uses = [
+                probes.Question(a.entry, f"auto rtcb_use{n}() {{ return {a.text}; }}", a.fault)
+                for n, a in enumerate(addresses)
+            ]
+            code, log = _translate(compiler, unit, scratch, uses, "-ltoir", "-dlto")
+        elif unit.target.kind == "cubin":
+            (scratch / "k.ptx").write_bytes(code)
+            log += _nvcc(compiler, unit, scratch, ["-cubin", "-Xptxas=-v", "k.ptx", "-o", "k.cubin"])
+            code = (scratch / "k.cubin").read_bytes()
+    return Object(code, log, functions)
+
+
+def _carrier(n: int, address: probes.Question) -> probes.Question:
+    name = f"rtcb_probe::rtcb_carrier<{n}, {probes.answer_type(address.entry)}>"
+    text = f"template <> __device__ const volatile void* {name} = (const volatile void*){address.text};"
+    return probes.Question(address.entry, text, address.fault)
+
+
+def _translate(
+    compiler: Compiler, unit: Unit, scratch: Path, asked: Sequence[probes.Question], *phase: str
+) -> tuple[bytes, str]:
+    source, output = scratch / "k.cu", scratch / "k.out"
+    source.write_bytes(encode(f"#line 1 {_quoted(unit.name)}\n{probes.append(unit.source, asked)}"))
+    # nvcc passes arguments through a shell and splits them at commas. A file of them reaches the preprocessor whole.
+    host = ["-iquote", os.path.dirname(unit.name) or ".", "-fmacro-prefix-map=./="]
+    host += [f"-I{folder}" for folder in (*unit.options.include_dirs, *OWN_HEADERS)]
+    host += [flag for flag in unit.options.flags if flag.startswith(("-D", "-U", "-I"))]
+    (scratch / "host").write_bytes(encode("\n".join(map(_quoted, host))))
+    arguments = [*phase, f"-Xcompiler={shlex.quote(f'@{scratch}/host')}", "-Xcicc=--orig_src_path_name=k.cu"]
+    if compiler.version >= (12, 9):
+        arguments.append(f"-frandom-seed={unit.seed}")
+    log = _nvcc(compiler, unit, unit.root, [*arguments, str(source), "-o", str(output)])
+    return output.read_bytes(), log
+
+
+def _nvcc(compiler: Compiler, unit: Unit, folder: Path, arguments: list[str]) -> str:
+    flags = [flag for flag in unit.options.flags if not flag.startswith(("-D", "-U", "-I"))]
+    flags += ["-rdc=true"] if unit.options.link else []
+    command = [str(compiler.path), f"-arch={unit.target}", "-Wno-deprecated-gpu-targets", *flags, *arguments]
+    status, log = _run(command, folder)
+    if signalled := _SIGNALLED.search(log):
+        status = -int(signalled[1])
+    if status < 0 or 128 < status < 160:
+        raise CompilerCrash.from_status(compiler.description, status if status < 0 else 128 - status, log)
+    if status:
+        raise CompileFailure.from_log("nvcc", log)
+    return log
+
+
+def _run(command: list[str], folder: Path) -> tuple[int, str]:
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env={**clean_environment(), "LC_ALL": "C"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        check=False,
+    )
+    return done.returncode, done.stdout.decode(errors="replace")
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'

@@ -1,0 +1,93 @@
+"""Sort a job's options into those for the compiler and those that change how it is driven."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.jobs import Job
+
+# Options whose value may be the next word. NVRTC wants each as one word.
+_WITH_VALUE = {
+    **dict.fromkeys(("-D", "--define-macro"), "-D"),
+    **dict.fromkeys(("-U", "--undefine-macro"), "-U"),
+    **dict.fromkeys(("-I", "--include-path"), "-I"),
+    **dict.fromkeys(("-Xptxas", "--ptxas-options"), "-Xptxas="),
+    **dict.fromkeys(("-Xcompiler", "--compiler-options"), "-Xcompiler="),
+    **dict.fromkeys(("-maxrregcount", "--maxrregcount"), "-maxrregcount="),
+    **dict.fromkeys(("-include", "--pre-include"), "--pre-include="),
+    **dict.fromkeys(("-std", "--std"), "-std="),
+    **dict.fromkeys(("-rdc", "--relocatable-device-code"), "-rdc="),
+    **dict.fromkeys(("-diag-suppress", "--diag-suppress"), "--diag-suppress="),
+    **{f"{dashes}{name}": f"-{name}=" for dashes in ("-", "--") for name in ("ftz", "fmad", "prec-div", "prec-sqrt")},
+}
+_SYNONYMS = {
+    "-dc": "-rdc=true",
+    "--device-c": "-rdc=true",
+    "--dlink-time-opt": "-dlto",
+    "--device-debug": "-G",
+    "--generate-line-info": "-lineinfo",
+    "-use_fast_math": "--use_fast_math",
+}
+_TARGET = re.compile(r"--?(arch|gpu-architecture|code|gpu-code|gencode|generate-code|offload-arch)\b")
+
+
+@dataclass(frozen=True)
+class Options:
+    flags: tuple[str, ...]  # Each is one word, in one spelling.
+    include_dirs: tuple[str, ...]  # From the job's root.
+    link: bool
+    lto: bool
+
+    @property
+    def defines(self) -> list[str]:
+        return [flag[2:].partition("=")[0] for flag in self.flags if flag.startswith("-D")]
+
+
+def read_options(job: Job) -> Options:
+    flags = []
+    words = (word for option in job.options for word in _words(option))
+    for word in words:
+        name, equals, value = word.partition("=")
+        if _TARGET.match(word):
+            raise CompileFailure.saying(f"the option {word} names a target", advice="List targets under `archs`.")
+        if name in _WITH_VALUE:
+            value = value if equals else next(words, "")
+            if not value:
+                raise CompileFailure.saying(f"the option {name} needs a value")
+            word = _WITH_VALUE[name] + value
+        flags.append(_SYNONYMS.get(word, word))
+    if job.debug and "-G" not in flags:
+        flags.append("-G")
+    if job.lineinfo and "-G" not in flags and "-lineinfo" not in flags:
+        flags.append("-lineinfo")
+    link = bool(job.link) or "-rdc=true" in flags or "-dlto" in flags
+    return Options(
+        flags=tuple(flag for flag in flags if not flag.startswith("-rdc=") and flag != "-dlto"),
+        include_dirs=tuple(relative(folder, job.root) for folder in job.include_dirs),
+        link=link,
+        # Only link-time optimisation can give linked PTX. It cannot give debug information.
+        lto=(link and job.target.kind == "ptx") or ("-dlto" in flags and "-G" not in flags),
+    )
+
+
+def _words(option: str) -> list[str]:
+    option = option.strip()
+    if re.match(r"-[DI]\S", option):
+        return [option]  # A macro's value and a folder's name may have spaces.
+    try:
+        return shlex.split(option)
+    except ValueError as error:
+        raise CompileFailure.saying(f"cannot read the option {option!r}: {str(error).lower()}") from None
+
+
+def relative(path: Path, root: Path) -> str:
+    """Return the way from `root` to `path`, which stays the same when the project moves."""
+    path = root / path
+    if path.is_relative_to(root):
+        return str(path.relative_to(root))
+    return os.path.relpath(os.path.realpath(path), os.path.realpath(root))

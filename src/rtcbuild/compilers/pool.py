@@ -1,0 +1,216 @@
+"""Run compiles in worker processes.
+
+Threads would not do: the compilers hold locks, and can crash or hang. `multiprocessing` would not do either: it forks
+a process that may have CUDA in it, or imports the user's main module, and it cannot tell which job killed a worker.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rtcbuild.compilers.capacity import default_jobs
+from rtcbuild.compilers.compiler import Compiler
+from rtcbuild.compilers.diagnostics import CompilerCrash
+from rtcbuild.compilers.environment import clean_environment
+from rtcbuild.compilers.jobs import Job, Module
+from rtcbuild.runtime.errors import CompileError
+
+_START = (
+    "import sys; sys.path[:] = sys.argv[5:]; from rtcbuild.compilers.worker import serve;"
+    " serve(*map(int, sys.argv[1:4]), sys.argv[4])"
+)
+
+
+@dataclass(frozen=True)
+class Task:
+    key: Any  # The caller's own. It stays in this process.
+    compiler: Compiler
+    job: Job
+    pch_dir: Path | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A finished task, with either its module or its error."""
+
+    task: Task
+    module: Module | None
+    error: CompileError | None
+    seconds: float
+
+
+class Pool:
+    """Up to `jobs` worker processes, started as they are needed. One thread at a time may use a pool."""
+
+    def __init__(self, jobs: int | None = None, timeout: float | None = 600.0) -> None:
+        self.jobs = max(1, jobs or default_jobs())
+        self.timeout = timeout
+        self._queued: deque[Task] = deque()
+        self._idle: list[_Worker] = []
+        self._busy: dict[_Worker, tuple[Task, float]] = {}
+
+    def __enter__(self) -> Pool:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def add(self, task: Task) -> None:
+        """Queue a task ahead of those that `run` has yet to take."""
+        self._queued.append(task)
+
+    def run(self, tasks: Iterable[Task] = ()) -> Iterator[Outcome]:
+        """Yield an outcome for each task as it finishes. A task is taken only when a worker is free for it."""
+        source, finished = iter(tasks), deque[Outcome]()
+        try:
+            while True:
+                # Workers get their next task before the caller gets a result, so they do not wait on the caller.
+                while len(self._busy) < self.jobs and len(finished) <= 2 * self.jobs:
+                    task = self._queued.popleft() if self._queued else next(source, None)
+                    if task is None:
+                        break
+                    self._start(task)
+                if finished:
+                    yield finished.popleft()
+                elif not self._busy:
+                    return
+                finished += self._collect(wait=not finished and not self._queued_can_start())
+        finally:
+            self._queued.clear()
+            self._stop(list(self._busy))
+
+    def close(self) -> None:
+        """Kill every worker, with whatever it has started."""
+        self._stop([*self._busy, *self._idle])
+
+    def _queued_can_start(self) -> bool:
+        return len(self._busy) < self.jobs and bool(self._queued)
+
+    def _start(self, task: Task) -> None:
+        self._stop([worker for worker in self._idle if not worker.usable()])
+        if not self._idle:
+            self._idle.append(_Worker())
+        worker = self._idle[-1]
+        self._busy[worker] = (task, time.monotonic())
+        self._idle.pop()
+        worker.send((task.compiler, task.job, task.pch_dir))
+
+    def _collect(self, *, wait: bool) -> list[Outcome]:
+        if not self._busy:
+            return []
+        poll = select.poll()
+        for worker in self._busy:
+            poll.register(worker.replies, select.POLLIN)
+        limit = self.timeout or float("inf")
+        left = min(started for _, started in self._busy.values()) + limit - time.monotonic()
+        ready = dict(poll.poll(1000 * min(max(left, 0), 3600) if wait else 0))
+        outcomes, now = [], time.monotonic()
+        for worker, (task, started) in list(self._busy.items()):
+            if worker.replies.fileno() in ready:
+                reply = worker.receive(task.compiler)
+            elif now - started >= limit:
+                text = f"{task.compiler.description} did not finish in {limit:g} seconds"
+                reply = CompilerCrash.saying(text, advice="If it needs longer, raise --timeout.")
+            else:
+                continue
+            if isinstance(reply, CompilerCrash):
+                self._stop([worker])
+            else:
+                self._idle.append(worker)
+                del self._busy[worker]
+            module, error = (reply, None) if isinstance(reply, Module) else (None, reply)
+            outcomes.append(Outcome(task, module, error, now - started))
+        return outcomes
+
+    def _stop(self, workers: list[_Worker]) -> None:
+        for worker in workers:
+            worker.kill()
+        for worker in workers:
+            self._busy.pop(worker, None)
+            if worker in self._idle:
+                self._idle.remove(worker)
+            worker.release()
+
+
+class _Worker:
+    """A process that leads its own session, so that Ctrl-C reaches only the pool, and one signal ends all of it."""
+
+    def __init__(self) -> None:
+        self._parent = os.getpid()
+        try:
+            self._scratch = tempfile.mkdtemp(prefix="rtcbuild-")
+            self._process = self._spawn()
+        except OSError as error:
+            raise CompileError(f"cannot start a compiler process: {error}; try fewer jobs, or another TMPDIR") from None
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
+        self._requests, self.replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
+        # Without `site` it starts in half the time. The package's own folder is for editable installs.
+        path = [str(Path(__file__).parents[2]), *(os.path.abspath(entry) for entry in sys.path if entry)]
+        flags = ["-S", "-Xutf8"] if sys.getfilesystemencoding() in ("ascii", "utf-8") else ["-S"]
+        arguments = [str(their_requests), str(their_replies), str(self._parent), self._scratch, *path[1:], path[0]]
+        try:
+            with open(os.path.join(self._scratch, "output"), "wb") as output:
+                return subprocess.Popen(
+                    [sys.executable, *flags, "-c", _START, *arguments],
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    pass_fds=(their_requests, their_replies),
+                    env={**clean_environment(), "TMPDIR": self._scratch},
+                    start_new_session=True,
+                )
+        finally:
+            os.close(their_requests)
+            os.close(their_replies)
+
+    def usable(self) -> bool:
+        """An idle worker may have been killed, or belong to the process that this one was forked from."""
+        poll = select.poll()
+        poll.register(self.replies, select.POLLIN)
+        return self._parent == os.getpid() and not poll.poll(0)
+
+    def send(self, request: object) -> None:
+        with suppress(BrokenPipeError):  # `receive` will find that it died.
+            pickle.dump(request, self._requests)
+            self._requests.flush()
+
+    def receive(self, compiler: Compiler) -> Module | CompileError:
+        try:
+            reply: Module | CompileError = pickle.load(self.replies)
+        except (EOFError, pickle.UnpicklingError):
+            self.kill()
+            status, output = self._process.wait(), ""
+            with suppress(OSError):
+                output = Path(self._scratch, "output").read_text("utf-8", "replace")
+            return CompilerCrash.from_status(compiler.description, status, output)
+        return reply
+
+    def kill(self) -> None:
+        # Until the process is waited for, its number cannot go to another.
+        if self._parent == os.getpid() and self._process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def release(self) -> None:
+        for pipe in (self._requests, self.replies):
+            with suppress(OSError):
+                pipe.close()
+        if self._parent == os.getpid():
+            self._process.wait()
+            shutil.rmtree(self._scratch, ignore_errors=True)

@@ -1,0 +1,177 @@
+"""Ask the compiler about each entry in the pass that compiles it.
+
+The questions are C++ text after the source. An entry's answer is a list of integers in a type, which
+include/probe/rtcbuild_probe.cuh computes and the compiler spells out in a mangled name.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.jobs import CType, Diagnostic, Entry, Function
+
+HEADER = "rtcbuild_probe.cuh"
+# The questions are numbered lines of a file of this name, so that an error in one can be traced to it.
+FILE = "rtcbuild-questions"
+
+_KINDS: tuple[Literal["scalar", "pointer", "array", "struct"], ...] = ("scalar", "pointer", "array", "struct")
+_FAMILIES = (
+    "",
+    "void",
+    "layout",
+    "tensormap",
+    "char",
+    "bool",
+    "int",
+    "uint",
+    "float",
+    "bfloat",
+    "complex",
+    "e4m3",
+    "e5m2",
+)
+_UNSIZED = {"char": "int8", "bool": "bool", "e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"}
+_TAGS: dict[str, Literal["void", "layout", "tensormap"]] = {
+    "void": "void",
+    "layout": "layout",
+    "tensormap": "tensormap",
+}
+_COLUMNS = 5
+
+
+@dataclass(frozen=True)
+class Question:
+    """A line of C++ about an entry, and what it means when the line does not compile."""
+
+    entry: int
+    text: str
+    fault: str
+
+
+def questions(entries: Sequence[Entry]) -> list[Question]:
+    return [question for index, entry in enumerate(entries) for question in _ask(index, entry)]
+
+
+def _ask(index: int, entry: Entry) -> Iterator[Question]:
+    signature, numbers, types = f"rtcb_entry{index}", [], []
+    text = f"typedef decltype(rtcb_probe::rtcb_signature_of(&{entry.expression})) {signature};"
+    yield Question(index, text, not_a_kernel(entry))
+    for n, (position, path) in enumerate(entry.fields):
+        name = f"{signature}_field{n}"
+        text = (
+            f"typedef {signature}::rtcb_parameter<{position}> {name}_of;"
+            f" typedef decltype((({name}_of*)0)->{path}) {name}; enum {{ {name}_at = RTCB_OFFSET({name}_of, {path}) }};"
+        )
+        yield Question(index, text, f"parameter {position + 1} of '{entry.expression}' has no field '{path}'")
+        numbers.append(f"{name}_at")
+        types.append(name)
+    for n, ctype in enumerate(entry.sizeofs):
+        name = f"{signature}_size{n}"
+        yield Question(index, f"enum {{ {name} = sizeof({ctype}) }};", f"cannot take the size of '{ctype}'")
+        numbers.append(name)
+    for n, variable in enumerate(entry.variables):
+        name = f"{signature}_variable{n}"
+        yield Question(index, f"typedef decltype({variable}) {name};", not_a_variable(variable))
+        types.append(name)
+    arguments = ", ".join([f"rtcb_probe::rtcb_answer<{', '.join(numbers)}>", *types])
+    text = f"typedef {signature}::rtcb_describe<{arguments}> {answer_type(index)};"
+    yield Question(index, text, f"cannot describe the parameters of '{entry.expression}'")
+
+
+def answer_type(index: int) -> str:
+    return f"rtcb_entry{index}_answer"
+
+
+def addresses(entries: Sequence[Entry]) -> list[Question]:
+    """Return what must have a symbol, as address expressions: each entry, followed by its variables."""
+    found = []
+    for index, entry in enumerate(entries):
+        found.append(Question(index, one_line(f"&{entry.expression}"), not_a_kernel(entry)))
+        found += [Question(index, one_line(f"&{name}"), not_a_variable(name)) for name in entry.variables]
+    return found
+
+
+def not_a_kernel(entry: Entry) -> str:
+    return f"entry '{entry.expression}' does not name one __global__ function"
+
+
+def not_a_variable(name: str) -> str:
+    return f"'{name}' is not a __device__ or __constant__ variable"
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.splitlines())
+
+
+def append(source: str, asked: Sequence[Question]) -> str:
+    """Return the source with the questions after it."""
+    if not asked:
+        return source + "\n"
+    # Two line ends, since the source may stop in a backslash.
+    return f'{source}\n\n#include <{HEADER}>\n#line 1 "{FILE}"\n' + "".join(one_line(q.text) + "\n" for q in asked)
+
+
+def is_ours(diagnostic: Diagnostic) -> bool:
+    return (diagnostic.file or "").endswith((FILE, HEADER))
+
+
+def explain(failure: CompileFailure, asked: Sequence[Question]) -> CompileFailure:
+    """Restate a failure so that it never points into the questions, which the author did not write."""
+    own = [d for d in failure.diagnostics if not is_ours(d)]
+    first = failure.errors[0]
+    if any(d.severity == "error" and d.file for d in own) or first in own:
+        return CompileFailure(own, failure.log)
+    if first.file != FILE or not first.line or first.line > len(asked):
+        text = f"the source ends inside a declaration, or has a macro that breaks the code after it ({first.text})"
+        return CompileFailure.saying(text, log=failure.log, advice="Look for a missing `}` or `;` at its end.")
+    question, advice = asked[first.line - 1], ""
+    reason = re.sub(r"\. Input name expression was.*", "", first.text)
+    if "rtcb_signature_of" in reason:
+        reason = "it is overloaded, is a template that lacks arguments, or is not a void function"
+        advice = "Give a template all its arguments, as in `scale<float, 256>`, and each overload a name of its own."
+    return CompileFailure.saying(f"{question.fault}: {reason}", log=failure.log, advice=advice, entry=question.entry)
+
+
+def functions(entries: Sequence[Entry], answers: Sequence[str], symbols: Sequence[str]) -> list[Function]:
+    """Read each entry's mangled answer. `symbols` are those of `addresses(entries)`."""
+    found, symbol = [], iter(symbols)
+    for entry, answer in zip(entries, answers, strict=True):
+        numbers = [int(number) for number in re.findall(r"Lx(\d+)E", answer)]
+        offsets, numbers = numbers[: len(entry.fields)], numbers[len(entry.fields) :]
+        sizeofs, numbers = numbers[: len(entry.sizeofs)], numbers[len(entry.sizeofs) :]
+        rows = len(numbers) // _COLUMNS
+        types = [_ctype(*numbers[row::rows]) for row in range(rows)]
+        variables_at = rows - len(entry.variables)
+        fields_at = variables_at - len(entry.fields)
+        found.append(
+            Function(
+                symbol=next(symbol),
+                parameters=tuple(types[:fields_at]),
+                fields=tuple(zip(offsets, types[fields_at:variables_at], strict=True)),
+                sizeofs=tuple(sizeofs),
+                variables=tuple((next(symbol), ctype) for ctype in types[variables_at:]),
+            )
+        )
+    return found
+
+
+def _ctype(code: int, size: int, align: int, element_size: int, element_align: int) -> CType:
+    kind, family, lane_bytes = _KINDS[code & 3], _FAMILIES[code >> 8 & 255], code >> 16
+    holds = kind in ("pointer", "array")
+    known = family != "" and family not in _TAGS
+    return CType(
+        kind=kind,
+        size=size,
+        align=align,
+        dtype=_UNSIZED.get(family, f"{family}{8 * lane_bytes}") if known else None,
+        element_size=element_size if holds else 0,
+        element_align=element_align if holds else 0,
+        const=bool(code & 4),
+        char=family == "char",
+        lanes=code >> 3 & 31,
+        tag=_TAGS.get(family, ""),
+    )

@@ -1,0 +1,47 @@
+"""Read what PTX text declares: its version, and each kernel's registers and bounds."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+
+from rtcbuild.compilers.elf import malformed
+from rtcbuild.compilers.jobs import Resources
+
+_FUNCTION = re.compile(r"^(?:\.\w+[ \t]+)*\.(entry|func)\b[ \t]*([\w$]*)", re.M)
+_REGISTERS = re.compile(r"\.reg\s+\.(\w+)\s+[%\w$]+<(\d{1,9})>")
+# PTX 8 is CUDA 12, with the same minor number up to here.
+_LATE_12 = {6: 7, 7: 8, 8: 9}
+
+
+def oldest_driver(text: str) -> tuple[int, int]:
+    """Return the CUDA version of the first driver that reads this PTX."""
+    match = re.search(r"^\.version (\d{1,3})\.(\d{1,3})", text, re.M)
+    if match is None:
+        raise malformed("its PTX has no version")
+    major, minor = int(match[1]), int(match[2])
+    return (major + 4, _LATE_12.get(minor, minor) if major == 8 else minor)
+
+
+def ptx_resources(text: str) -> dict[str, Resources]:
+    """Return the resources of each kernel by symbol. What only the assembler decides is unknown."""
+    found = {}
+    parts = _FUNCTION.split(text)
+    for kind, symbol, rest in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        heading, brace, body = rest.partition("{")
+        if kind != "entry" or not brace or ";" in heading:
+            continue
+        registers: Counter[str] = Counter()
+        for name, count in _REGISTERS.findall(body):
+            registers[name] += int(count)
+        threads, cluster = _sizes(heading, "maxntid|reqntid"), _sizes(heading, "reqnctapercluster")
+        found[symbol] = Resources(
+            ptx_registers=dict(registers), launch_bounds=math.prod(threads) if threads else None, cluster=cluster
+        )
+    return found
+
+
+def _sizes(heading: str, directive: str) -> tuple[int, int, int] | None:
+    match = re.search(rf"\.(?:{directive})\s+(\d{{1,9}})(?:,\s*(\d{{1,9}}))?(?:,\s*(\d{{1,9}}))?", heading)
+    return (int(match[1]), int(match[2] or 1), int(match[3] or 1)) if match else None

@@ -1,0 +1,33 @@
+"""What the driver hands to each compiler's back end, and gets from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rtcbuild.compilers.jobs import Entry, Function
+from rtcbuild.compilers.options import Options
+from rtcbuild.runtime.targets import Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unit:
+    """One source: a job's own, or one that it links with."""
+
+    source: str
+    name: str
+    root: Path
+    target: Target
+    options: Options
+    entries: tuple[Entry, ...] = ()
+    pch_dir: Path | None = None
+    seed: int = 1  # Differs between the units of one job, so that their private names do.
+
+
+@dataclass(frozen=True)
+class Object:
+    """A compiled unit. `code` is LTO input under `options.lto`, else relocatable under `options.link`, else final."""
+
+    code: bytes
+    log: str
+    functions: list[Function]  # Without resources or parameter names.
