@@ -129,7 +129,8 @@ class _Composer:
             self._count(1, depth, at)
             if event.style in ("|", ">"):
                 at = Location(at.file, at.line + 1)  # The text starts on the next line.
-            part = _Part(Leaf(event.value, at, not event.style and not event.tag), event.start_mark, event.end_mark)
+            leaf = Leaf(event.value, at, plain=not event.style and not event.tag, block=event.style == "|")
+            part = _Part(leaf, event.start_mark, event.end_mark)
         else:
             self._count(1, depth + 1, at)
             part = self._collection(event, depth + 1, at)

@@ -190,8 +190,8 @@ def _evaluate(node: ast.expr, scope: Mapping[str, Value]) -> Value:
         case ast.UnaryOp(op=sign, operand=operand):
             number = _integer(_evaluate(operand, scope))
             return not number if isinstance(sign, ast.Not) else ~number
-        case ast.Call(func=ast.Name(id=name), args=args) if name in _CALLS:
-            return _fitted(_CALLS[name](*(_integer(_evaluate(arg, scope)) for arg in args)))
+        case ast.Call(func=ast.Name(id=name), args=args) if name in ARITHMETIC:
+            return _fitted(ARITHMETIC[name](*(_integer(_evaluate(arg, scope)) for arg in args)))
     raise ValueError(f"{quote(ast.unparse(node))} is not known at build time")
 
 
@@ -243,7 +243,7 @@ _ORDER: Mapping[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-_CALLS: Mapping[str, Callable[..., int]] = {
+ARITHMETIC: Mapping[str, Callable[..., int]] = {
     "cdiv": lambda a, b: -(-a // _divisor(b)),
     "next_pow2": lambda n: 1 << (max(n, 1) - 1).bit_length(),
     "min": min,

@@ -40,6 +40,7 @@ class Text:
 
     text: str
     at: Location
+    block: bool = False  # Written under `|`, so its lines are the spec's lines from `at` on.
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class Leaf:
     text: str
     at: Location
     plain: bool = True  # Written without quotes.
+    block: bool = False  # Written under `|`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +113,7 @@ def count(node: Node, what: str) -> int:
 
 
 def jinja(node: Node, what: str) -> Text:
-    return Text(text(node, what), node.at)
+    return Text(text(node, what), node.at, isinstance(node, Leaf) and node.block)
 
 
 def items(node: Node | None) -> tuple[Node, ...]:

@@ -1,0 +1,213 @@
+"""Puts a variant's source together: the headers of its dtypes, its prelude, then its template or source."""
+
+from __future__ import annotations
+
+import functools
+import re
+import shlex
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rtcbuild.plan import Variant
+from rtcbuild.render import headers
+from rtcbuild.render.limits import MAX_SOURCE
+from rtcbuild.render.origins import Origin
+from rtcbuild.render.templates import TemplateFailure, Templates
+from rtcbuild.render.values import for_template
+from rtcbuild.runtime import dtypes
+from rtcbuild.runtime.errors import SpecError
+from rtcbuild.runtime.targets import Target
+from rtcbuild.spec.expressions import names
+from rtcbuild.spec.messages import error, listing, quote
+from rtcbuild.spec.model import Kernel, SizeOf, Spec, Text
+from rtcbuild.spec.values import DType, Labelled, Value
+
+_JINJA = re.compile(r"\{[{%#]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rendered:
+    """What a compiler needs for one variant and target. None of it holds an absolute path."""
+
+    source: str
+    name: str  # The template's or source's path from the spec's folder.
+    entry: str
+    options: tuple[str, ...]  # Defines are here too, as `-DNAME=VALUE`.
+    sizeof: str | None  # The type in `shared: {sizeof: ...}`.
+    _origins: Callable[[], Sequence[Origin]] = field(compare=False, repr=False)
+
+    def locate(self, line: int) -> Origin:
+        """Return where a line of `source` (from 1) was written. The first call renders the template again."""
+        origins = self._origins()
+        return origins[min(max(line, 1), len(origins)) - 1]
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A rendered template or Jinja string, and the values that it looked up. None stands for an absent name."""
+
+    text: str
+    read: Mapping[str, Value | None]
+
+    def holds_for(self, scope: Mapping[str, Value]) -> bool:
+        return all(type(now := scope.get(name)) is type(then) and now == then for name, then in self.read.items())
+
+
+class Renderer:
+    """Renders the variants of one spec. Files are read once, and threads may share it."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._root = spec.path.parent
+        self._templates = Templates(self._root)
+        self._lock = threading.Lock()
+        self._kernel: _KernelRenderer | None = None
+
+    def render(self, variant: Variant, target: Target) -> Rendered:
+        """Render a variant for a target. Raises SpecError."""
+        with self._lock:
+            if self._kernel is None or self._kernel.kernel is not variant.kernel:
+                self._kernel = _KernelRenderer(variant.kernel, self._root, self._templates, self._lock)
+            try:
+                return self._kernel.render(variant, target)
+            except TemplateFailure as failure:
+                origin = failure.origin
+                excerpt = f"{origin.line:>6} | {origin.text.strip()[:200]}"
+                place = f"while rendering {variant.name} for {target}"
+                raise SpecError(f"{origin.file}:{origin.line}: {failure}\n{excerpt}\n{place}") from None
+
+
+class _KernelRenderer:
+    def __init__(self, kernel: Kernel, root: Path, templates: Templates, lock: threading.Lock) -> None:
+        self.kernel = kernel
+        self._templates = templates
+        self._lock = lock
+        file = kernel.template or kernel.source
+        if file is None:
+            raise error(kernel.at, f"{quote(kernel.name)} has no source of its own; use one of its members")
+        self._name = templates.name_of(file)
+        self._folders = (root, *kernel.include_dirs, file.parent)
+        self._latest: dict[str, _Piece] = {}
+        self._joined = functools.lru_cache(maxsize=1)(self._join)
+        self._all_dtypes = {
+            str(choice.value) for axis in kernel.axes if axis.kind == "dtype" for choice in axis.choices
+        }
+        self._all_dtypes |= {name for let in kernel.lets.values() for name in names(let.tree) if name in dtypes.SIZES}
+        # An unlabelled axis of words is its own label, so that comparing it with a misspelt word is an error too.
+        self._words = {
+            axis.name: axis.labels for axis in kernel.axes if all(isinstance(word, str) for word in axis.labels)
+        }
+
+    def render(self, variant: Variant, target: Target) -> Rendered:
+        kernel = self.kernel
+        scope = {**variant.scope(target), "symbol": variant.symbol}
+        prelude = self._string(kernel.prelude, scope) if kernel.prelude else _Piece("", {})
+        body = self._piece(self._name, scope) if kernel.template else _Piece(self._plain_source(), {})
+        entry = (
+            self._string(kernel.entry, scope)
+            if kernel.entry
+            else _Piece(variant.symbol if kernel.template else kernel.name, {})
+        )
+        if not entry.text.strip():
+            raise error(
+                kernel.entry.at if kernel.entry else kernel.at, f"'entry' is empty for {variant.name}; name a function"
+            )
+        shared = kernel.launch.shared if kernel.launch else None
+        preamble = self._preamble(scope, {**prelude.read, **body.read}, entry, target)
+        return Rendered(
+            source=self._joined(preamble, prelude.text, body.text),
+            name=self._name,
+            entry=" ".join(entry.text.split()),
+            options=(*self._options(scope), *self._defines(scope)),
+            sizeof=" ".join(self._string(shared.type, scope).text.split()) if isinstance(shared, SizeOf) else None,
+            _origins=functools.cache(lambda: self._origins(variant, target, preamble, prelude.text, body.text)),
+        )
+
+    def _plain_source(self) -> str:
+        return self._templates.text(self._name) if self.kernel.source_text is None else self.kernel.source_text
+
+    def _context(self, scope: Mapping[str, Value]) -> dict[str, object]:
+        return {
+            name: for_template(
+                Labelled(value, value, (*self._words[name], value))
+                if name in self._words and isinstance(value, str)
+                else value
+            )
+            for name, value in scope.items()
+        }
+
+    def _string(self, string: Text, scope: Mapping[str, Value]) -> _Piece:
+        if not _JINJA.search(string.text):
+            return _Piece(string.text, {})
+        return self._piece(self._templates.name_of(string), scope)
+
+    def _piece(self, name: str, scope: Mapping[str, Value]) -> _Piece:
+        """Render a template, unless everything that it read last time is still the same."""
+        piece = self._latest.get(name)
+        if piece is None or not piece.holds_for(scope):
+            text, read = self._templates.render(name, self._context(scope), self._folders)
+            piece = self._latest[name] = _Piece(text, {key: scope.get(key) for key in read})
+        return piece
+
+    def _preamble(
+        self, scope: Mapping[str, Value], read: Mapping[str, Value | None], entry: _Piece, target: Target
+    ) -> str:
+        needed = {value.name for value in scope.values() if isinstance(value, DType)}
+        needed |= {name for name in (*read, *entry.read) if name in dtypes.SIZES}
+        if lacking := headers.lacking(needed, target):
+            advice = f"leave it out there with 'where: cc > 0' or 'exclude: {{arch: {target}, ...}}'"
+            raise error(self.kernel.at, f"{listing(lacking)} has no C++ type on the AMD target {target}; {advice}")
+        if "symbol" not in read and not any(isinstance(value, DType) for value in read.values()):
+            # The text is the same for every dtype. With the same headers too, those variants share a compile.
+            needed |= self._all_dtypes
+        return headers.preamble(needed, target)
+
+    def _join(self, preamble: str, prelude: str, body: str) -> str:
+        source = preamble + _ended(prelude) + _ended(body)
+        if len(source.encode(errors="replace")) > MAX_SOURCE:
+            limit = f"the limit of {MAX_SOURCE >> 20} MiB a variant"
+            raise error(self.kernel.at, f"the source of {quote(self.kernel.name)} passes {limit}; make it smaller")
+        return source
+
+    def _options(self, scope: Mapping[str, Value]) -> list[str]:
+        options = []
+        for option in self.kernel.options:
+            text = self._string(option, scope).text.strip()
+            try:
+                options += shlex.split(text) if len(text.split()) != 1 else [text]
+            except ValueError:
+                raise error(option.at, f"the option {quote(text)} has an unclosed quote; close it") from None
+        return options
+
+    def _defines(self, scope: Mapping[str, Value]) -> list[str]:
+        defines = {}
+        for name, value in self.kernel.defines:
+            macro, equals, text = self._string(name, scope).text.partition("=")
+            macro = macro.strip()
+            if not macro and not equals:
+                continue  # `{% if FAST %}USE_FAST{% endif %}`
+            if not re.fullmatch(r"[A-Za-z_]\w*(\([\w, .]*\))?", macro, re.ASCII) or (equals and value):
+                raise error(name.at, f"{quote(macro + equals)} is not a macro's name; write NAME: value, without -D")
+            if value:
+                equals, text = "=", self._string(value, scope).text
+            defines[macro] = f"-D{macro}{equals}{text.strip()}".replace("\n", " ")
+        return list(defines.values())
+
+    def _origins(self, variant: Variant, target: Target, preamble: str, prelude: str, body: str) -> list[Origin]:
+        kernel, templates = self.kernel, self._templates
+        context = self._context({**variant.scope(target), "symbol": variant.symbol})
+        origins = [Origin(kernel.at.file, kernel.at.line, line) for line in preamble.splitlines()]
+        with self._lock:
+            if kernel.prelude:
+                traced = templates.trace(templates.name_of(kernel.prelude), context, self._folders, prelude)
+                origins += traced[: _ended(prelude).count("\n")]
+            if kernel.template:
+                traced = templates.trace(self._name, context, self._folders, body)
+            else:
+                traced = [Origin(self._name, number, line) for number, line in enumerate(body.split("\n"), 1)]
+        return origins + traced[: max(1, _ended(body).count("\n"))]
+
+
+def _ended(text: str) -> str:
+    return text if not text or text.endswith("\n") else text + "\n"

@@ -1,0 +1,90 @@
+"""How axes look from inside a template, and how values become C++ text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jinja2 import Undefined
+
+from rtcbuild.spec.values import DType, Labelled, Value, attribute, equal
+
+
+class AxisValue:
+    """An axis in a template. It pastes and computes as its value, but compares and hashes by its label."""
+
+    _value: DType | Labelled
+    _text: str | None
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Undefined):
+            return bool(other)  # Raises, and says which name is undefined.
+        other = other._value if isinstance(other, AxisValue) else other
+        return isinstance(other, Value) and equal(self._value, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self._value.label)
+
+    def __str__(self) -> str:
+        if self._text is None:
+            raise ValueError(
+                f"the record labelled {self._value.label!r} cannot be pasted whole; use a member, or .label"
+            )
+        return self._text
+
+
+class _Text(AxisValue, str):
+    pass
+
+
+class _Integer(AxisValue, int):
+    pass
+
+
+class _Float(AxisValue, float):
+    pass
+
+
+def for_template(value: Value) -> object:
+    if not isinstance(value, DType | Labelled):
+        return value
+    plain = value.cxx if isinstance(value, DType) else value.value
+    if isinstance(plain, Mapping):
+        wrapped, text = AxisValue(), None
+    else:
+        wrapped = (
+            _Text(plain) if isinstance(plain, str) else _Float(plain) if isinstance(plain, float) else _Integer(plain)
+        )
+        text = (value.spelling if isinstance(value, Labelled) else None) or pasted(plain)
+    wrapped._value, wrapped._text = value, text
+    return wrapped
+
+
+def member(owner: AxisValue, name: str) -> object:
+    """Return an axis's own attribute, such as `T.size`. Raises ValueError."""
+    return for_template(attribute(owner._value, name))
+
+
+def pasted(value: Any) -> str:
+    """Return the C++ text of a value. Raises ValueError for one that has none."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{value} is not a number that C++ can spell; write INFINITY or NAN")
+    if isinstance(value, str | int | float | AxisValue | Undefined):
+        return str(value)
+    if value is None:
+        raise ValueError("the value is None, which is not C++; to run a statement for its effect, use {% do ... %}")
+    if isinstance(value, tuple):
+        raise ValueError(
+            "the value is a tuple; for C++'s {{1, 2}} put a space between the braces, or use the 'join' filter"
+        )
+    if isinstance(value, list | range | Mapping | Iterator):
+        raise ValueError("the value is a list or a mapping; loop over it, or use the 'join' filter")
+    if callable(value):
+        raise ValueError("the value is a method or a macro; call it by adding ()")
+    raise ValueError(f"a {type(value).__name__} has no C++ text; use one of its attributes")
