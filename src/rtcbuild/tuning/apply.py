@@ -1,0 +1,133 @@
+"""Turns the tuning file into a build's input: rules for the launcher, warnings, and the variants worth keeping."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rtcbuild.checking.signature import Group, dimensions, groups
+from rtcbuild.plan import Variant, plan
+from rtcbuild.runtime.errors import SpecError
+from rtcbuild.runtime.records import variant_name
+from rtcbuild.runtime.targets import Target, parse_capability, refusal
+from rtcbuild.spec.messages import listing
+from rtcbuild.spec.model import Kernel, Label, Spec
+from rtcbuild.tuning.file import read_results, tuning_path
+from rtcbuild.tuning.fingerprint import Fingerprinter
+from rtcbuild.tuning.prune import prune as prune_group
+from rtcbuild.tuning.results import Result, Winner, without_repeats
+
+
+@dataclass(frozen=True)
+class Tuned:
+    variants: tuple[Variant, ...]
+    rules: Mapping[str, list[dict[str, Any]]]  # By kernel, as `KernelRecord.tuning` holds them.
+    warnings: tuple[str, ...]
+
+
+def apply_tuning(spec: Spec, variants: Sequence[Variant], *, prune: bool) -> Tuned:
+    """Apply the tuning file beside the spec, if there is one, to the variants that are about to be built.
+
+    A stale result still chooses, as far as its winners exist, because every variant gives the right answer. It never
+    prunes.
+    """
+    path = tuning_path(spec)
+    results = read_results(path)
+    if not results:
+        nothing = f"nothing was pruned, because there are no results in {path.name}; run `rtcbuild tune` on a GPU"
+        return Tuned(tuple(variants), {}, (nothing,) if prune else ())
+    kernels = {variant.kernel.name: variant.kernel for variant in variants}
+    known = {kernel.name for kernel in spec.kernels}
+    judge = Freshness(spec)
+    rules: dict[str, list[dict[str, Any]]] = {}
+    by_group: dict[object, list[Result]] = {}
+    stale = []
+    for result in results:
+        if result.kernel not in known or (result.kernel in kernels and not judge.is_fresh(result)):
+            stale.append(result)
+        if kernel := kernels.get(result.kernel):
+            by_group.setdefault(_key(result.kernel, result.axes), []).append(result)
+            rules.setdefault(kernel.name, []).extend(_rules(kernel, result))
+    if prune:
+        staying = {
+            id(variant)
+            for group in groups(variants)
+            for variant in _staying(group, by_group.get(_key(group.kernel.name, group.axes), []), stale)
+        }
+        variants = [variant for variant in variants if id(variant) in staying]
+    return Tuned(tuple(variants), {name: found for name, found in rules.items() if found}, _warnings(spec, stale))
+
+
+class Freshness:
+    """Tells whether a result still describes the spec's code, whatever targets are being built now."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._kernels = {kernel.name: kernel for kernel in spec.kernels}
+        self._fingerprinter = Fingerprinter(spec)
+        self._groups: dict[tuple[str, Target], dict[object, Group]] = {}
+
+    def is_fresh(self, result: Result) -> bool:
+        return self.fingerprint(result.kernel, result.axes, Target(result.target)) == result.fingerprint
+
+    def fingerprint(self, kernel: str, axes: Mapping[str, Label], target: Target) -> str | None:
+        """Return None where the spec has no such variants for the target."""
+        try:
+            if (kernel, target) not in self._groups:
+                self._groups[kernel, target] = {}
+                narrowed = replace(self._spec, kernels=(replace(self._kernels[kernel], targets=(target,)),))
+                self._groups[kernel, target] = {_key(kernel, group.axes): group for group in groups(plan(narrowed))}
+            return self._fingerprinter.fingerprint(self._groups[kernel, target][_key(kernel, axes)].variants, target)
+        except (KeyError, SpecError):
+            return None
+
+
+def _key(kernel: str, axes: Mapping[str, Label]) -> object:
+    return kernel, frozenset(axes.items())
+
+
+def _rules(kernel: Kernel, result: Result) -> Iterable[dict[str, Any]]:
+    if not _are_labels(kernel, result.axes, tune=False):
+        return
+    sizes = set(dimensions(kernel))
+    usable = [w for w in result.winners if _are_labels(kernel, w.choice, tune=True) and sizes.issuperset(w.up_to)]
+    for winner in without_repeats(usable):
+        yield {
+            "gpu": result.gpu,
+            "capability": result.capability,
+            "axes": dict(result.axes),
+            "up_to": dict(winner.up_to),
+            "choice": dict(winner.choice),
+        }
+
+
+def _are_labels(kernel: Kernel, labels: Mapping[str, Label], *, tune: bool) -> bool:
+    axes = [axis for axis in kernel.axes if (axis.kind == "tune") == tune]
+    return len(axes) == len(labels) and all(labels.get(axis.name) in axis.labels for axis in axes)
+
+
+def _staying(group: Group, results: Sequence[Result], stale: Sequence[Result]) -> Sequence[Variant]:
+    if not results or any(result in stale for result in results):
+        return group.variants
+    winners: list[Winner] = [winner for result in results for winner in result.winners]
+    capabilities = [parse_capability(result.capability) for result in results]
+
+    def lost_everywhere(variant: Variant) -> bool:
+        # One that no tuned GPU can run has not lost.
+        raced = any(refusal(target, gpu) is None for target in variant.targets for gpu in capabilities)
+        return raced and all(winner.choice != group.choice(variant) for winner in winners)
+
+    return prune_group(group.variants, lost_everywhere)
+
+
+def _warnings(spec: Spec, stale: Sequence[Result]) -> tuple[str, ...]:
+    by_gpu: dict[str, list[Result]] = {}
+    for result in stale:
+        by_gpu.setdefault(result.gpu, []).append(result)
+    return tuple(
+        f"{results[0].at}: the tuning for {gpu} is stale, because the code or the variants have changed: "
+        f"{listing(variant_name(result.kernel, result.axes) for result in results)}. "
+        f"Run `rtcbuild tune {spec.path.name}` on that GPU"
+        for gpu, results in by_gpu.items()
+    )

@@ -1,0 +1,77 @@
+"""A digest of what decides which variant is fastest, by which a stale result is noticed.
+
+It leaves out what changes for other reasons: comments, indentation, the folder, the other targets and the compiler's
+release. So it follows only plain `#include` lines. The build cache, which must never miss a change, does its own scan.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rtcbuild.plan import Variant
+from rtcbuild.render import Renderer
+from rtcbuild.runtime.targets import Target
+from rtcbuild.spec.model import Expr, Kernel, Spec
+from rtcbuild.spec.text import decode
+
+_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_INCLUDE = re.compile(r'# ?include ?["<]([^">]+)[">]')
+
+
+class Fingerprinter:
+    """Reads each header once, so it serves one command."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._root = spec.path.parent
+        self._renderer = Renderer(spec)
+        self._code = functools.cache(_read_code)
+
+    def fingerprint(self, rivals: Sequence[Variant], target: Target) -> str:
+        """Digest the variants that compete for one kind of call, as they are built for `target`."""
+        kernel = rivals[0].kernel
+        parts = list(_launch_expressions(kernel))
+        seen: set[str] = set()
+        for variant in rivals:
+            rendered = self._renderer.render(variant, target)
+            code = _without_comments(rendered.source)
+            parts += [variant.name, rendered.entry, *rendered.options, code]
+            parts += self._headers(code, (self._root / rendered.name).parent, kernel.include_dirs, seen)
+        parts += (self._code(str(path)) or "" for path in kernel.link)
+        return hashlib.sha256("\0".join(parts).encode("utf-8", "replace")).hexdigest()[:12]
+
+    def _headers(self, code: str, folder: Path, include_dirs: Sequence[Path], seen: set[str]) -> Iterator[str]:
+        waiting = [(code, folder)]
+        while waiting:
+            code, folder = waiting.pop()
+            for name in _INCLUDE.findall(code):
+                paths = (os.path.normpath(place / name) for place in (folder, *include_dirs))
+                path = next((path for path in paths if self._code(path) is not None), None)
+                if path is not None and path not in seen:
+                    seen.add(path)
+                    waiting.append((self._code(path) or "", Path(path).parent))
+                    yield waiting[-1][0]
+
+
+def _launch_expressions(kernel: Kernel) -> Iterator[str]:
+    expressions = [*kernel.lets.values(), *kernel.when]
+    if launch := kernel.launch:
+        expressions += [*launch.grid, *launch.block, *launch.cluster]
+        expressions += [e for e in (launch.shared, launch.size, launch.max_waves) if isinstance(e, Expr)]
+    # Not `ast.unparse`, whose parentheses differ between Python's releases.
+    return ("".join(expression.text.split()) for expression in expressions)
+
+
+def _read_code(path: str) -> str | None:
+    try:
+        return _without_comments(decode(Path(path).read_bytes(), path)) if os.path.isfile(path) else None
+    except OSError:
+        return None
+
+
+def _without_comments(text: str) -> str:
+    return " ".join(_COMMENT.sub(lambda match: match[1] or " ", text).split())
