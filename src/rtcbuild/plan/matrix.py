@@ -19,7 +19,7 @@ from rtcbuild.spec.naming import TARGET_NAMES
 from rtcbuild.spec.scoping import build_time_lets
 
 MAX_IMAGES = 100_000
-_RAISE = "or raise the limit with --max-images"
+_ADVICE = "list fewer values, or raise the limit with --max-images"
 
 
 def plan(spec: Spec, *, max_images: int = MAX_IMAGES) -> tuple[Variant, ...]:
@@ -32,9 +32,7 @@ def plan(spec: Spec, *, max_images: int = MAX_IMAGES) -> tuple[Variant, ...]:
         for found in _Matrix(kernel).variants():
             images += len(found.targets)
             if images > max_images:
-                raise error(
-                    kernel.at, f"the build passes the limit of {max_images:,} images here; list fewer values, {_RAISE}"
-                )
+                raise error(kernel.at, f"the build passes the limit of {max_images:,} images here; {_ADVICE}")
             # Underscores in names can spell one symbol in two ways.
             while found.symbol in variants:
                 found = replace(found, symbol=f"{found.symbol}_{len(variants)}")
@@ -74,17 +72,12 @@ def _check_size(kernels: Sequence[Kernel], max_images: int) -> None:
             candidates += count
             if candidates > 2 * max(max_images, MAX_IMAGES):
                 problem = f"too many to filter down to the limit of {max_images:,} images"
-                raise error(
-                    kernel.at, f"{quote(kernel.name)} has {shown} variants, {problem}; list fewer values, {_RAISE}"
-                )
+                raise error(kernel.at, f"{quote(kernel.name)} has {shown} variants, {problem}; {_ADVICE}")
         else:
             images += count * len(kernel.targets)
             if images > max_images:
                 size = f"{quote(kernel.name)} has {shown} variants for {len(kernel.targets)} target(s)"
-                raise error(
-                    kernel.at,
-                    f"{size}, which takes the build past the limit of {max_images:,} images; list fewer values, {_RAISE}",
-                )
+                raise error(kernel.at, f"{size}, so the build passes the limit of {max_images:,} images; {_ADVICE}")
 
 
 class _Matrix:

@@ -58,12 +58,16 @@ class Mark(NodeTransformer):
 
 def read_marks(marked: str, rendered: str, known: Sequence[Origin], start: Origin) -> list[Origin]:
     """Return the origin of each line of `rendered`, given the same render with marks."""
-    origins, last = [], start
+    origins, last = [], None
     for line in marked.split("\n"):
-        marks = [(known[int(index)], kind) for index, kind in _MARK.findall(line) if int(index) < len(known)]
+        marks = [(int(index), kind) for index, kind in _MARK.findall(line) if int(index) < len(known)]
+        if marks:
+            last = marks[-1][0]
+        elif last is not None and last + 1 < len(known) and not (line + known[last + 1].text).strip():
+            last += 1  # Blank lines carry no mark.
         # A line belongs to its first literal text. One that has none comes from the innermost expression.
-        last = marks[-1][0] if marks else last
-        origins.append(next((origin for origin, kind in marks if kind == _TEXT), last))
+        first = next((index for index, kind in marks if kind == _TEXT), last)
+        origins.append(start if first is None else known[first])
     unmarked, lines = _MARK.sub("", marked).split("\n"), rendered.split("\n")
     if unmarked == lines:
         return origins

@@ -58,7 +58,6 @@ class Sandbox(SandboxedEnvironment):
             loader=loader,
             undefined=jinja2.StrictUndefined,
             finalize=pasted,
-            keep_trailing_newline=True,
             optimized=False,  # The optimiser would run a template's expressions before there is a meter.
             auto_reload=False,
             cache_size=-1,
@@ -75,7 +74,7 @@ class Sandbox(SandboxedEnvironment):
         self.filters.update(join=_join, _spend=_spend, _weigh=_weigh)
 
     @staticmethod
-    def concat(pieces: Iterable[str]) -> str:  # type: ignore[override]
+    def concat(pieces: Iterable[str]) -> str:
         return RUN.get().meter.join(pieces)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -100,7 +99,7 @@ class Sandbox(SandboxedEnvironment):
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         return _metered(operator, (left, right), lambda: self.binop_table[operator](left, right))
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         RUN.get().meter.spend(_CALL_STEPS)
         call = functools.partial(super().call, context, function, *args, **kwargs)
         if isinstance(function, Macro | jinja2.Undefined):

@@ -134,7 +134,8 @@ def _reason(problem: Exception, origin: Origin, chain: list[str], context: Mappi
             f"an include or a macro calls itself without end ({' -> '.join([*repeated, repeated[0]])}); break the cycle"
         )
     if isinstance(problem, jinja2.TemplateNotFound):
-        return f"cannot find the template {quote(problem.name)}; it must be beside this file, beside the spec, or in 'include_dirs'"
+        places = "beside this file, beside the spec, or in 'include_dirs'"
+        return f"cannot find the template {quote(problem.name)}; it must be {places}"
     if isinstance(problem, jinja2.UndefinedError) and (match := re.fullmatch(r"'(\w+)' is undefined", message)):
         advice = suggestion(match[1], context)
         return message + (advice if advice.endswith("?") else f"; a template sees the axes and build-time lets{advice}")

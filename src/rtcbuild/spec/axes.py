@@ -93,7 +93,7 @@ def _plain(node: Node, what: str) -> Label:
     value = nodes.literal(nodes.text(node, what))
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         raise error(node.at, f"{what} does not fit in 64 bits")
-    if isinstance(value, float) and not math.isfinite(value) or str(value).lower().lstrip("+-") in (".inf", ".nan"):
+    if (isinstance(value, float) and not math.isfinite(value)) or str(value).lower().lstrip("+-") in (".inf", ".nan"):
         raise error(node.at, f"{what} is not a finite number; write C's INFINITY or NAN")
     return value
 

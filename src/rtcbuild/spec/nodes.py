@@ -36,8 +36,9 @@ class Table:
 
 Node = Leaf | Items | Table
 
-_INTEGER = re.compile(r"[-+]?(?:[0-9]+(?:_[0-9]+)*|(0[xX][0-9a-fA-F]+|0[bB][01]+|0o[0-7]+))")
-_FLOAT = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+# `010` is eight to C and ten to most people, so it stays text.
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*(_[0-9]+)*|0[xX][0-9a-fA-F]+|0[bB][01]+|0o[0-7]+)")
+_FLOAT = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -50,8 +51,8 @@ def literal(spelling: str) -> Label:
     word = spelling.strip()
     if len(word) > 100:
         return spelling
-    if match := _INTEGER.fullmatch(word):
-        return int(word, 0 if match[1] else 10)
+    if _INTEGER.fullmatch(word):
+        return int(word, 0)
     if _FLOAT.fullmatch(word):
         return float(word)
     return _BOOLEANS.get(word.lower(), spelling)

@@ -16,7 +16,7 @@ from rtcbuild.spec.model import Kernel, Location, Spec
 from rtcbuild.spec.naming import as_kernel_name
 from rtcbuild.spec.nodes import Leaf, Node, Table
 from rtcbuild.spec.settings import SETTINGS_KEYS, Settings, read_budget, read_settings
-from rtcbuild.spec.text import read_text
+from rtcbuild.spec.text import read_text, tidy_line_ends
 
 SPEC_KEYS = ("version", "name", "cuda", "budget", "kernels", *SETTINGS_KEYS)
 _IN_KERNEL = "it belongs in a kernel"
@@ -75,7 +75,7 @@ def spec_from_source(
     name = name or as_kernel_name(re.split(r"[<{]", entry)[0].rpartition("::")[2].strip())
     cuda = keys.pop("cuda", None)
     node = from_python({**keys, "entry": entry}, at)
-    text = re.sub(r"\r\n?", "\n", source.removeprefix("\ufeff"))
+    text = tidy_line_ends(source.removeprefix("\ufeff"))
     kernel = read_kernel(Leaf(name, at), node, folder, Settings(targets=tuple(archs or ())), text)
     pin = None if cuda is None else _cuda(from_python(cuda, at))
     return Spec(path=folder / f"{name}.yaml", name=name, kernels=(kernel,), cuda=pin)

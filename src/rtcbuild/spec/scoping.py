@@ -163,9 +163,9 @@ class _Scope:
         axis = self.axes.get(subject.id)
         if axis is None:
             return other
-        if isinstance(other, ast.Name) and other.id not in self.values and other.id not in self.arguments:
-            if other.id in axis.labels or isinstance(axis.labels[0], str):
-                other = ast.Constant(other.id)
+        has_words = any(isinstance(label, str) for label in axis.labels)
+        if has_words and isinstance(other, ast.Name) and other.id not in self.values.keys() | self.arguments.keys():
+            other = ast.Constant(other.id)
         if isinstance(other, ast.Constant) and isinstance(label := other.value, int | float | str):
             if axis.kind == "dtype" or axis.choices[0].labelled:
                 equal(axis_value(axis, axis.choices[0]), label)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rtcbuild.runtime.errors import Error, SpecError
-from rtcbuild.runtime.targets import Target, parse_targets
+from rtcbuild.runtime.targets import Target, describe_capability, parse_targets
 from rtcbuild.spec import nodes
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Limit, Text
@@ -61,12 +62,12 @@ def _define_value(node: Node) -> Text | None:
 def read_targets(text: str) -> tuple[Target, ...]:
     """Read targets as people write them. `native` stands for this machine's GPUs."""
     try:
-        return _native() if text.strip().lower() == "native" else parse_targets(text)
+        return parse_targets(re.sub(r"(?i)\bnative\b", lambda _: _native(), text))
     except ValueError as problem:
         raise SpecError(str(problem)[-300:]) from None
 
 
-def _native() -> tuple[Target, ...]:
+def _native() -> str:
     from rtcbuild.runtime.device import Device  # Here, because only `native` needs the launcher and a driver.
 
     advice = "name the targets instead, such as sm_80"
@@ -76,7 +77,7 @@ def _native() -> tuple[Target, ...]:
         raise SpecError(f"the target 'native' needs a GPU ({problem}); {advice}") from None
     if not capabilities:
         raise SpecError(f"the target 'native' needs a GPU, and this machine has none; {advice}")
-    return parse_targets(" ".join(c if isinstance(c, str) else f"sm_{c[0]}{c[1]}" for c in capabilities))
+    return " ".join(map(describe_capability, capabilities))
 
 
 def targets(node: Node) -> tuple[Target, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-import stat
+import re
 from pathlib import Path
 
 from rtcbuild.runtime.errors import SpecError
@@ -22,16 +22,21 @@ def decode(data: bytes, name: str, *, strict: bool = False) -> str:
     except UnicodeDecodeError as problem:
         line = problem.object[: problem.start].decode(encoding, "replace").count("\n") + 1
         raise SpecError(f"{name}:{line}: this is not {problem.encoding.upper()} text; save the file as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return tidy_line_ends(text)
+
+
+def tidy_line_ends(text: str) -> str:
+    """End lines with `\\n`, and drop the unseen spaces after a backslash that would stop it continuing a line."""
+    return re.sub(r"\\[ \t]+\n", "\\\\\n", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def read_text(path: Path, name: str, limit: int, *, strict: bool = False) -> str:
     """Read and decode a file of at most `limit` bytes, which messages call `name`."""
     try:
-        if stat.S_ISDIR(path.stat().st_mode):
-            raise SpecError(f"{name}: this is a folder; name a file in it")
         with path.open("rb") as file:
             data = file.read(limit + 1)
+    except IsADirectoryError:
+        raise SpecError(f"{name}: this is a folder; name a file in it") from None
     except OSError as problem:
         raise SpecError(f"{name}: cannot read the file: {problem.strerror}") from None
     if len(data) > limit:

@@ -1,0 +1,116 @@
+"""`rtcbuild render`: list a spec's variants, or write their source."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rtcbuild.builder.options import BuildOptions
+from rtcbuild.cli import UsageError
+from rtcbuild.plan import MAX_IMAGES, Variant, plan
+from rtcbuild.render import Rendered, Renderer
+from rtcbuild.spec import read_spec
+from rtcbuild.spec.axes import find_choice
+from rtcbuild.spec.messages import listing, suggestion
+from rtcbuild.spec.nodes import literal
+
+_EPILOG = """\
+examples:
+  rtcbuild render kernels.yaml
+  rtcbuild render kernels.yaml -o rendered
+  rtcbuild render kernels.yaml --kernel softmax --axis T=float16 -o -"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Check a spec and its templates, and list the variants that a build would\n"
+        "compile. With -o, write their source. No compiler is needed."
+    )
+    parser.epilog = _EPILOG
+    add = parser.add_argument
+    add("spec", metavar="SPEC", nargs="?", default="kernels.yaml", help="the spec (default: %(default)s)")
+    add("-o", "--output", metavar="DIR", help="write the sources into this folder; '-' prints them")
+    add("--kernel", action="append", metavar="GLOB", help="only these kernels; may be repeated")
+    add("--axis", action="append", default=[], metavar="NAME=LABEL", help="only these variants; may be repeated")
+    add("--arch", action="append", metavar="TARGETS", help="replaces the top-level archs")
+    add("--max-images", type=int, metavar="N", default=MAX_IMAGES, help="default: %(default)s")
+    add("--json", action="store_true", help="print each variant's axes, targets, entry, options and file as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.json and args.output == "-":
+        raise UsageError("--json and '-o -' would both write to standard output; give -o a folder")
+    options = BuildOptions(output="-", arch=args.arch, kernel=args.kernel, max_images=args.max_images)
+    spec = options.narrow(read_spec(args.spec, archs=options.targets()))
+    variants: Sequence[Variant] = plan(spec, max_images=args.max_images)
+    for wanted in args.axis:
+        variants = _with_label(variants, wanted)
+
+    renderer = Renderer(spec)
+    records = []
+    for variant in variants:
+        for rendered, targets in _distinct(renderer, variant):
+            record = {"kernel": variant.kernel.name, "axes": variant.labels, "targets": targets}
+            record |= {"entry": rendered.entry, "options": rendered.options}
+            if args.output == "-":
+                print(_annotated(rendered, variant, targets))
+            elif args.output:
+                suffix = f".{targets[0]}.cu" if len(targets) < len(variant.targets) else ".cu"
+                path = Path(args.output, variant.symbol + suffix)
+                if any(
+                    path.resolve() == own.resolve() for own in (variant.kernel.source, variant.kernel.template) if own
+                ):
+                    raise UsageError(f"{path} is the kernel's own source; give -o another folder")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(_annotated(rendered, variant, targets), encoding="utf-8")
+                record["file"] = str(path)
+            records.append(record)
+
+    if args.json:
+        print(json.dumps({"name": spec.name, "variants": records}, indent=2))
+    elif args.output is None:
+        _list(variants)
+    elif args.output != "-":
+        print("\n".join(str(record["file"]) for record in records))
+    return 0
+
+
+def _with_label(variants: Sequence[Variant], wanted: str) -> list[Variant]:
+    name, equals, label = wanted.partition("=")
+    if not equals:
+        raise UsageError(f"--axis takes NAME=LABEL, such as T=float16, not {wanted!r}")
+    axes = {v.kernel.name: axis for v in variants for axis in v.kernel.axes if axis.name == name}
+    if not axes:
+        raise UsageError(f"no kernel has the axis {name!r}{suggestion(name, (a for v in variants for a in v.choices))}")
+    choices = {kernel: find_choice(axis, literal(label)) for kernel, axis in axes.items()}
+    kept = [v for v in variants if name in v.choices and v.choices[name] == choices[v.kernel.name]]
+    if not kept:
+        labels = dict.fromkeys(v.labels[name] for v in variants if name in v.choices)
+        raise UsageError(f"no variant has {wanted}; the labels are {listing(labels)}")
+    return kept
+
+
+def _distinct(renderer: Renderer, variant: Variant) -> Iterator[tuple[Rendered, list[str]]]:
+    """Yield each different rendering of a variant, with the targets that get it."""
+    groups: dict[Rendered, list[str]] = {}
+    for target in variant.targets:
+        groups.setdefault(renderer.render(variant, target), []).append(target.name)
+    yield from groups.items()
+
+
+def _annotated(rendered: Rendered, variant: Variant, targets: Sequence[str]) -> str:
+    """Return the source, with the rest of the compiler's input below it so that its line numbers stay the same."""
+    notes = [f"{variant.name} for {' '.join(targets)}, from {rendered.name}", f"entry: {rendered.entry}"]
+    notes += [f"options: {shlex.join(rendered.options)}"] if rendered.options else []
+    return rendered.source + "\n" + "".join(f"// {' '.join(note.split())}\n" for note in notes)
+
+
+def _list(variants: Sequence[Variant]) -> None:
+    width = max(len(variant.name) for variant in variants)
+    for variant in variants:
+        print(f"{variant.name:<{width}}  {' '.join(target.name for target in variant.targets)}")
+    images = sum(len(variant.targets) for variant in variants)
+    print(f"{len(variants):,} variant{'s' * (len(variants) != 1)}, {images:,} image{'s' * (images != 1)}")
