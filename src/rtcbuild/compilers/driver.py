@@ -73,6 +73,8 @@ def _describe(compiler: Compiler, unit: Unit, compiled: Object, code: bytes, log
             raise CompileFailure.saying(f"{probes.not_a_kernel(entry)} that is defined here", log=log, entry=index)
         known = names.of(entry.expression, len(function.parameters), unit.options.defines)
         functions.append(replace(function, parameter_names=known, resources=resources[function.symbol]))
-    warnings = tuple(d for d in parse_log(log) if d.severity == "warning" and not probes.is_ours(d))
+    # An author can do nothing about a warning in the compiler's headers or ours.
+    not_theirs = (probes.FILE, *map(str, compiler.include_dirs))
+    warnings = tuple(d for d in parse_log(log) if d.severity == "warning" and not (d.file or "").startswith(not_theirs))
     log = re.sub(r".*Compile time = .*\n", "", log)  # The same job gives the same module, log and all.
     return Module(code=code, functions=tuple(functions), cuda=cuda, log=log, warnings=warnings)

@@ -8,7 +8,19 @@ from pathlib import Path
 from rtcbuild.compilers import probes, rtc
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.options import IMPLIED
 from rtcbuild.compilers.units import Object, Unit
+
+# NVIDIA's options in Clang's words, so that one spec serves both.
+_TRANSLATED: dict[str, list[str]] = {
+    "--use_fast_math": ["-ffast-math", "-fno-finite-math-only"],  # NVIDIA's keeps infinities.
+    "-ftz=true": ["-fgpu-flush-denormals-to-zero"],
+    "-fmad=false": ["-ffp-contract=off"],
+    "-lineinfo": ["-gline-tables-only"],
+    "-G": ["-g", "-O0"],
+    **{default: [] for default in ("-ftz=false", "-fmad=true", "-prec-div=true", "-prec-sqrt=true")},
+    **{f"-prec-{name}=false": ["-fno-hip-fp32-correctly-rounded-divide-sqrt"] for name in ("div", "sqrt")},
+}
 
 
 def known_targets(back_end: Path) -> frozenset[str]:
@@ -25,16 +37,15 @@ def known_targets(back_end: Path) -> frozenset[str]:
 def compile_unit(compiler: Compiler, unit: Unit) -> Object:
     asked, addresses = probes.questions(unit.entries), probes.addresses(unit.entries)
     carriers = [f"&rtcb_probe::rtcb_carrier<{probes.answer_type(n)}>" for n in range(len(unit.entries))]
-    options = [f"--offload-arch={unit.target}", "-fuse-cuid=none", *unit.options.flags]
-    options += [f"-I{folder}" for folder in (*unit.options.include_dirs, *compiler.include_dirs)]
     try:
         compiled = rtc.compile_program(
             rtc.open_library(compiler.path),
             "hiprtc",
-            source=probes.append(unit.source, asked),
-            name=unit.name,
+            # hipRTC writes the source to a temporary folder, whose name would otherwise reach messages and the code.
+            source=unit.line_directive + probes.append(unit.source, asked),
+            name="k.cu",
             root=unit.root,
-            options=options,
+            options=_options(compiler, unit),
             expressions=[address.text for address in addresses] + carriers,
             product="Code",
         )
@@ -42,3 +53,25 @@ def compile_unit(compiler: Compiler, unit: Unit) -> Object:
         raise probes.explain(failure, asked) from None
     symbols, answers = compiled.lowered[: len(addresses)], compiled.lowered[len(addresses) :]
     return Object(compiled.code, compiled.log, probes.functions(unit.entries, answers, symbols))
+
+
+def _options(compiler: Compiler, unit: Unit) -> list[str]:
+    if unit.options.link:
+        raise _only_nvidia("linking", unit)
+    # -nostdinc keeps the host's headers out, so that the result does not depend on them.
+    options = [f"--offload-arch={unit.target}", "-fuse-cuid=none", "-nostdinc", "-std=c++17", "-fmacro-prefix-map=./="]
+    options += ["-include", "rtcbuild_hip.h", "-iquote", unit.folder]
+    options += [f"-I{folder}" for folder in unit.options.include_dirs]
+    for flag in unit.options.flags:
+        if flag.startswith(("-Xptxas", "-maxrregcount")):
+            raise _only_nvidia(f"the option {flag}", unit)
+        if flag.startswith("--pre-include="):
+            options += ["-include", flag.partition("=")[2]]
+        elif not IMPLIED.fullmatch(flag):
+            options += _TRANSLATED.get(flag, [flag])
+    return options + [f"-I{folder}" for folder in compiler.include_dirs]
+
+
+def _only_nvidia(what: str, unit: Unit) -> CompileFailure:
+    advice = f"Leave it out for {unit.target}, or give the kernel `archs` without that target."
+    return CompileFailure.saying(f"{what} is only for NVIDIA's targets", advice=advice)

@@ -6,7 +6,6 @@ They are read from the PTX and deleted before it is assembled.
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 import subprocess
@@ -19,7 +18,7 @@ from rtcbuild.compilers.compiler import OWN_HEADERS, Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash
 from rtcbuild.compilers.environment import clean_environment
 from rtcbuild.compilers.rtc import encode
-from rtcbuild.compilers.units import Object, Unit
+from rtcbuild.compilers.units import Object, Unit, quoted
 from rtcbuild.runtime.errors import CompileError
 
 _CARRIER = re.compile(rb"^.*\.u64 (\w*rtcb_carrierILi(\d+)E\w*)(?: = (?:generic\()?([\w$]+)\)?)?;\n", re.M)
@@ -77,12 +76,12 @@ def _translate(
     compiler: Compiler, unit: Unit, scratch: Path, asked: Sequence[probes.Question], *phase: str
 ) -> tuple[bytes, str]:
     source, output = scratch / "k.cu", scratch / "k.out"
-    source.write_bytes(encode(f"#line 1 {_quoted(unit.name)}\n{probes.append(unit.source, asked)}"))
+    source.write_bytes(encode(unit.line_directive + probes.append(unit.source, asked)))
     # nvcc passes arguments through a shell and splits them at commas. A file of them reaches the preprocessor whole.
-    host = ["-iquote", os.path.dirname(unit.name) or ".", "-fmacro-prefix-map=./="]
+    host = ["-iquote", unit.folder, "-fmacro-prefix-map=./="]
     host += [f"-I{folder}" for folder in (*unit.options.include_dirs, *OWN_HEADERS)]
     host += [flag for flag in unit.options.flags if flag.startswith(("-D", "-U", "-I"))]
-    (scratch / "host").write_bytes(encode("\n".join(map(_quoted, host))))
+    (scratch / "host").write_bytes(encode("\n".join(map(quoted, host))))
     arguments = [*phase, f"-Xcompiler={shlex.quote(f'@{scratch}/host')}", "-Xcicc=--orig_src_path_name=k.cu"]
     if compiler.version >= (12, 9):
         arguments.append(f"-frandom-seed={unit.seed}")
@@ -115,7 +114,3 @@ def _run(command: list[str], folder: Path) -> tuple[int, str]:
         check=False,
     )
     return done.returncode, done.stdout.decode(errors="replace")
-
-
-def _quoted(text: str) -> str:
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import ctypes
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from rtcbuild.compilers import probes, rtc
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.options import IMPLIED
 from rtcbuild.compilers.units import Object, Unit
 
-# nvcc's options that NVRTC refuses although it behaves as they ask, or that are for the host's code alone.
-_IMPLIED = re.compile(r"-O[0-3]|--?expt-relaxed-constexpr|--?(expt-)?extended-lambda|-Xcompiler=.*")
+# nvcc gives every source these two, and kernels count on it.
+_NON_FINITE = ("-DINFINITY=__INFINITY__", "-DNAN=__NAN__")
 
 
 def open_nvrtc(path: Path) -> ctypes.CDLL:
@@ -54,9 +54,10 @@ def compile_unit(compiler: Compiler, unit: Unit) -> Object:
 
 
 def _options(compiler: Compiler, unit: Unit) -> list[str]:
-    options = [f"-arch={unit.target}", "-Xptxas=-v"]
+    # Without -default-device the host's declarations in <cuda.h>, or in any shared header, are errors.
+    options = [f"-arch={unit.target}", "-Xptxas=-v", "-default-device", *_NON_FINITE]
     options += [f"-I{folder}" for folder in unit.options.include_dirs]
-    options += [flag for flag in unit.options.flags if not _IMPLIED.fullmatch(flag)]
+    options += [flag for flag in unit.options.flags if not IMPLIED.fullmatch(flag) and flag != "-O3"]
     options += [f"-I{folder}" for folder in compiler.include_dirs]
     if compiler.version >= (12, 9):
         # A hit in NVRTC's own cache comes without the assembler's log. The seed names what has internal linkage.

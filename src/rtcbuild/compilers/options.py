@@ -31,8 +31,11 @@ _SYNONYMS = {
     "--dlink-time-opt": "-dlto",
     "--device-debug": "-G",
     "--generate-line-info": "-lineinfo",
+    "--device-as-default-execution-space": "-default-device",
     "-use_fast_math": "--use_fast_math",
 }
+# nvcc's options that the run-time compilers refuse although they behave as asked, or that are for host code alone.
+IMPLIED = re.compile(r"--?(expt-relaxed-constexpr|(expt-)?extended-lambda|default-device|Xcompiler=.*)")
 _TARGET = re.compile(r"--?(arch|gpu-architecture|code|gpu-code|gencode|generate-code|offload-arch)\b")
 
 

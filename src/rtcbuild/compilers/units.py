@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import posixpath
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from rtcbuild.compilers.jobs import Entry, Function
 from rtcbuild.compilers.options import Options
 from rtcbuild.runtime.targets import Target
+
+
+def quoted(text: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +28,16 @@ class Unit:
     entries: tuple[Entry, ...] = ()
     pch_dir: Path | None = None
     seed: int = 1  # Differs between the units of one job, so that their private names do.
+
+    @property
+    def folder(self) -> str:
+        """Where its quoted includes start."""
+        return posixpath.dirname(self.name) or "."
+
+    @property
+    def line_directive(self) -> str:
+        """Gives the source its name where a compiler reads it from somewhere else."""
+        return f"#line 1 {quoted(self.name)}\n"
 
 
 @dataclass(frozen=True)

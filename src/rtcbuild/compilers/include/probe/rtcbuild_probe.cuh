@@ -134,7 +134,9 @@ template <class... rtcb_P> __host__ __device__ rtcb_signature<rtcb_P...> rtcb_si
 #endif
 
 // The carriers, whose mangled names hold an answer.
-#if defined(__CUDACC_RTC__) || defined(__HIPCC_RTC__)
+#if defined(__HIPCC_RTC__)
+template <class> __device__ char rtcb_carrier;
+#elif defined(__CUDACC_RTC__)
 template <class> __global__ void rtcb_carrier();
 #else
 template <int, class> __device__ const volatile void* rtcb_carrier;

@@ -1,0 +1,1 @@
+// Stands in for <cuda_runtime.h>. hipRTC has the device side of it built in.

@@ -1,0 +1,2 @@
+// Stands in for <assert.h>.
+#include <cassert>

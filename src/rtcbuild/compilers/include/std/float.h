@@ -1,0 +1,2 @@
+// Stands in for <float.h>.
+#include <cfloat>

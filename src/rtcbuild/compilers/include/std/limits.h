@@ -1,0 +1,2 @@
+// Stands in for <limits.h>.
+#include <climits>

@@ -1,0 +1,2 @@
+// Stands in for <math.h>.
+#include <cmath>

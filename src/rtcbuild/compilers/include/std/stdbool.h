@@ -1,0 +1,1 @@
+// Stands in for <stdbool.h>, which has nothing to add in C++.

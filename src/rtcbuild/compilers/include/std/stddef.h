@@ -1,0 +1,2 @@
+// Stands in for <stddef.h>.
+#include <cstddef>

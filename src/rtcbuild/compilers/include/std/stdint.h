@@ -1,0 +1,2 @@
+// Stands in for <stdint.h>.
+#include <cstdint>

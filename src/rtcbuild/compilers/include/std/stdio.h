@@ -1,0 +1,2 @@
+// Stands in for <stdio.h>.
+#include <cstdio>

@@ -1,0 +1,2 @@
+// Stands in for <stdlib.h>.
+#include <cstdlib>

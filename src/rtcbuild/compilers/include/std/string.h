@@ -1,0 +1,2 @@
+// Stands in for <string.h>.
+#include <cstring>
