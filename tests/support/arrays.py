@@ -6,6 +6,11 @@ from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_uint
 import ml_dtypes  # noqa: F401  (It teaches NumPy the names bfloat16 and float8.)
 import numpy as np
 
+DTYPES = (
+    "bool",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128", "float8_e4m3fn", "float8_e5m2"),
+)
 CUDA = 2
 # DLPack's type codes, by a dtype's name less its width.
 TYPE_CODES = {
