@@ -1,0 +1,129 @@
+"""Imports a kernel's reference function, calls it, and checks the form of its answer."""
+
+from __future__ import annotations
+
+import functools
+import importlib.machinery
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rtcbuild.checking.inputs import Inputs, Operand, is_inexact
+from rtcbuild.checking.signature import arrays
+from rtcbuild.spec.messages import error, listing, quote, suggestion
+from rtcbuild.spec.model import Kernel, Test
+
+
+class ReferenceFailedError(Exception):
+    """The reference raised, or its answer has the wrong form."""
+
+
+class Reference:
+    """Its function takes, by name, whichever inputs, scalars, dimensions and axes it asks for."""
+
+    def __init__(self, kernel: Kernel, test: Test) -> None:
+        self._kernel, self._test = kernel, test
+        self._name = f"{test.file.name}:{test.function}"
+        try:
+            module = _import(test.file)
+        except (Exception, SystemExit) as problem:
+            raise error(test.at, f"cannot import the reference: {_describe(problem, test.file)}") from None
+        function = getattr(module, test.function, None)
+        if not callable(function):
+            defined = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+            problem_text = f"{test.file.name} has no function {quote(test.function)}"
+            raise error(test.at, problem_text + suggestion(test.function, defined))
+        self._function: Callable[..., object] = function
+
+    def expected(self, inputs: Inputs, axes: Mapping[str, object]) -> dict[str, NDArray[Any]]:
+        """Return what each written array should hold."""
+        readable = [array.name for array in arrays(self._kernel) if array.role != "out"]
+        offered = {**axes, **inputs.sizes, **inputs.scalars, **dict.fromkeys(readable)}
+        keywords = {
+            name: _widened(inputs.operands[name]) if name in readable and name in inputs.operands else offered[name]
+            for name in self._wanted(offered)
+        }
+        try:
+            with np.errstate(all="ignore"):
+                answer = self._function(**keywords)
+        except (Exception, SystemExit) as problem:
+            raise ReferenceFailedError(_describe(problem, self._test.file)) from None
+        named = self._by_name(answer, keywords)
+        written = {name: operand for name, operand in inputs.operands.items() if operand.declared.role != "in"}
+        return {name: self._checked(named.get(name), operand) for name, operand in written.items()}
+
+    def _wanted(self, offered: Mapping[str, object]) -> list[str]:
+        try:
+            parameters = list(inspect.signature(self._function).parameters.values())
+        except ValueError:
+            raise error(self._test.at, f"{self._name} has no signature; wrap it in a Python function") from None
+        for parameter in parameters:
+            starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+            if parameter.name not in offered and parameter.default is parameter.empty and not starred:
+                problem = f"{self._name} takes {quote(parameter.name)}, which is not an input of the call"
+                raise error(self._test.at, f"{problem}; it can take {listing(offered)}")
+        if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+            return list(offered)
+        return [parameter.name for parameter in parameters if parameter.name in offered]
+
+    def _by_name(self, answer: object, keywords: Mapping[str, object]) -> Mapping[str, object]:
+        written = [array.name for array in arrays(self._kernel) if array.role != "in"]
+        if answer is None:
+            return keywords  # It changed its `inout` arrays in place.
+        if isinstance(answer, Mapping):
+            return answer
+        answers = answer if isinstance(answer, tuple) else (answer,)
+        if len(answers) != len(written):
+            raise ReferenceFailedError(
+                f"{self._name} returned {len(answers)} value(s), but the kernel writes {listing(written) or 'nothing'}; "
+                "return them as a tuple in that order, or as a dict"
+            )
+        return dict(zip(written, answers, strict=True))
+
+    def _checked(self, answer: object, operand: Operand) -> NDArray[Any]:
+        name = quote(operand.declared.name)
+        try:
+            values = np.asarray(answer)
+        except (TypeError, ValueError, RuntimeError):
+            values = np.asarray(None)
+        if values.dtype.kind not in "biu" and not is_inexact(values.dtype.name):
+            raise ReferenceFailedError(f"{self._name} returned no array of numbers for {name}")
+        # A scalar stands for an array of one element, and `keepdims` is neither needed nor wrong.
+        if [size for size in values.shape if size != 1] != [size for size in operand.shape if size != 1]:
+            raise ReferenceFailedError(
+                f"{self._name} returned the shape {list(values.shape)} for {name}, which has {list(operand.shape)}"
+            )
+        return values.reshape(operand.shape)
+
+
+def _widened(operand: Operand) -> NDArray[Any]:
+    """Return a copy that the reference may change, precise enough that its own rounding does not count."""
+    assert operand.values is not None
+    wide = "complex128" if "complex" in operand.dtype else "float64" if "float" in operand.dtype else operand.dtype
+    return operand.values.astype(wide, order="C")
+
+
+@functools.cache
+def _import(file: Path) -> ModuleType:
+    name = f"rtcbuild_reference_{len(sys.modules)}"
+    spec = importlib.util.spec_from_loader(name, importlib.machinery.SourceFileLoader(name, str(file)))
+    assert spec is not None and spec.loader is not None
+    sys.path.insert(0, str(file.parent))  # It can import its neighbours, as a script can.
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _describe(problem: BaseException, file: Path) -> str:
+    lines = [frame.lineno for frame in traceback.extract_tb(problem.__traceback__) if frame.filename == str(file)]
+    if isinstance(problem, SyntaxError) and problem.filename == str(file):
+        return f"{file.name}:{problem.lineno}: {problem.msg}"
+    return f"{file.name}{f':{lines[-1]}' if lines else ''}: {type(problem).__name__}: {problem}"

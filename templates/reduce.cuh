@@ -1,0 +1,55 @@
+// Sums and maxima, of each row and of a whole array, in float32 and in an order that is the same on every run.
+#pragma once
+#include "pack.cuh"
+#include "team.cuh"
+
+// One thread's share of x[0..n). Only the ends are read singly, so any size and alignment runs at full speed.
+template <class Op, class T>
+__device__ float fold(const T* x, long long n, long long thread, long long threads) {
+  constexpr int VEC = 16 / sizeof(T), PACKS = 4;
+  const long long head = min(n, (long long)(-reinterpret_cast<unsigned long long>(x) % 16 / sizeof(T)));
+  const long long tail = n - (n - head) % VEC, step = threads * VEC;
+  float result = Op::identity();
+#pragma unroll 1
+  for (long long i = head + thread * VEC; i < tail; i += PACKS * step) {
+    Pack<T, VEC> packs[PACKS];
+#pragma unroll
+    for (int p = 0; p < PACKS; ++p) packs[p] = load<VEC>(x + (i + p * step < tail ? i + p * step : i));
+#pragma unroll
+    for (int p = 0; p < PACKS; ++p) {
+      float part = float(packs[p].at[0]);
+#pragma unroll
+      for (int k = 1; k < VEC; ++k) part = Op::of(part, float(packs[p].at[k]));
+      result = Op::of(result, i + p * step < tail ? part : Op::identity());
+    }
+  }
+#pragma unroll 1
+  for (long long i = thread; i < head + n - tail; i += threads) {
+    result = Op::of(result, float(x[i < head ? i : tail + i - head]));
+  }
+  return result;
+}
+
+template <class Op, class T>
+__global__ void __launch_bounds__(1024) reduce_rows(const T* x, T* y, long long rows, long long cols) {
+  const long long row = team_index();
+  const float result = across_team<Op>(fold<Op>(x + row * cols, row < rows ? cols : 0, threadIdx.x, blockDim.x));
+  if (row < rows && threadIdx.x == 0) y[row] = T(result);
+}
+
+// Each block leaves a partial result, and the last to finish combines them.
+template <class Op, class T>
+__global__ void __launch_bounds__(1024) reduce_all(const T* x, T* y, float* partial, unsigned* finished, long long n) {
+  const long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+  float result = across_team<Op>(fold<Op>(x, n, thread, (long long)gridDim.x * blockDim.x));
+  bool last = false;
+  if (threadIdx.x == 0) {
+    partial[blockIdx.x] = result;
+    __threadfence();
+    last = atomicAdd(finished, 1) == gridDim.x - 1;
+    __threadfence();
+  }
+  if (!__syncthreads_or(last)) return;
+  result = across_team<Op>(fold<Op>(partial, gridDim.x, threadIdx.x, blockDim.x));
+  if (threadIdx.x == 0) *y = T(result);
+}

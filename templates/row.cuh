@@ -1,0 +1,65 @@
+// A team's row, for kernels that go over it more than once.
+// Each thread holds HELD elements in registers, so memory is read once. Only the rest of a longer row is read again.
+#pragma once
+#include "pack.cuh"
+#include "team.cuh"
+
+template <class T, int VEC, int HELD>
+class Row {
+ public:
+  // A team past the last row gets an empty one, because it must still reach the block's barriers.
+  __device__ Row(const T* x, long long rows, long long cols)
+      : start_(team_index() * cols), x_(x + start_), cols_(team_index() < rows ? cols : 0) {
+#pragma unroll
+    for (int p = 0; p < HELD / VEC; ++p) {
+      if (column(p) < cols_) held_[p] = load<VEC>(x_ + column(p));
+    }
+  }
+
+  // Op over f(x), for the whole row.
+  template <class Op, class F>
+  __device__ float reduce(F f) const {
+    float result = Op::identity();
+    for_packs([&](long long, Pack<T, VEC> x) {
+#pragma unroll
+      for (int k = 0; k < VEC; ++k) result = Op::of(result, f(float(x.at[k])));
+    });
+    return across_team<Op>(result);
+  }
+
+  // y = f(x) * weight + bias, where either of those may be null.
+  template <class F>
+  __device__ void write(T* y, F f, const T* weight = nullptr, const T* bias = nullptr) const {
+    for_packs([&](long long col, Pack<T, VEC> x) {
+      const Pack<T, VEC> w = load_or(weight, col, 1), b = load_or(bias, col, -0.0f);
+#pragma unroll
+      for (int k = 0; k < VEC; ++k) x.at[k] = T(f(float(x.at[k])) * float(w.at[k]) + float(b.at[k]));
+      store(y + start_ + col, x);
+    });
+  }
+
+ private:
+  __device__ static unsigned column(int pack) { return (pack * blockDim.x + threadIdx.x) * VEC; }
+
+  __device__ static Pack<T, VEC> load_or(const T* from, long long col, float absent) {
+    Pack<T, VEC> pack;
+#pragma unroll
+    for (int k = 0; k < VEC; ++k) pack.at[k] = T(absent);
+    return from ? load<VEC>(from + col) : pack;
+  }
+
+  template <class F>
+  __device__ void for_packs(F f) const {
+#pragma unroll
+    for (int p = 0; p < HELD / VEC; ++p) {
+      if (column(p) < cols_) f(column(p), held_[p]);
+    }
+#pragma unroll 1
+    for (long long col = column(HELD / VEC); col < cols_; col += blockDim.x * VEC) f(col, load<VEC>(x_ + col));
+  }
+
+  const long long start_;
+  const T* const x_;
+  const long long cols_;
+  Pack<T, VEC> held_[HELD / VEC];
+};
