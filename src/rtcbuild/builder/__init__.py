@@ -1,0 +1,1 @@
+"""Chain the stages: spec, plan, render, compile through the cache, lower, write the bundle."""

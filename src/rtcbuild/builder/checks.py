@@ -1,0 +1,135 @@
+"""Hold a build against its budgets, and find what will go wrong later, on a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rtcbuild.builder.images import Built
+from rtcbuild.builder.messages import some
+from rtcbuild.bundles import occupancy
+from rtcbuild.plan import Variant
+from rtcbuild.runtime.errors import CompileError, SpecError
+from rtcbuild.runtime.records import Image, variant_name
+from rtcbuild.runtime.targets import Target
+from rtcbuild.spec.arguments import flattened
+from rtcbuild.spec.model import Kernel, Limit, Location, Spec, TensorMap
+
+_MOST_LINES = 10
+_USES = {
+    "registers": "uses {} registers",
+    "spill_bytes": "spills {} bytes",
+    "stack_bytes": "uses {} bytes of stack",
+    "shared_bytes": "uses {} bytes of shared memory",
+}
+
+
+def nvidia_features(kernel: Kernel) -> list[tuple[str, Location]]:
+    """Return what a kernel's call uses that only NVIDIA GPUs have."""
+    features = [("tensormap", one.at) for one in flattened(kernel.args or ()) if isinstance(one, TensorMap)]
+    if launch := kernel.launch:
+        features += [(name, launch.at) for name, used in (("cluster", launch.cluster), ("pdl", launch.pdl)) if used]
+    return features
+
+
+def refuse_nvidia_features(kernel: Kernel, targets: Iterable[Target]) -> None:
+    amd = sorted({target.name for target in targets if target.kind == "hsaco"})
+    if amd and (features := nvidia_features(kernel)):
+        feature, at = features[0]
+        raise SpecError(
+            f"{at}: {kernel.name!r} uses {feature!r}, which only NVIDIA GPUs have, and is built for {', '.join(amd)}; "
+            "give the kernel its own `archs`, and pair it with a portable kernel through `one_of`"
+        )
+
+
+def check_budgets(kernels: Iterable[tuple[Kernel, Sequence[Built]]]) -> list[str]:
+    """Raise CompileError for images over a budget. Return a note on those that cannot be checked."""
+    faults, unchecked = [], []
+    for kernel, built in kernels:
+        for one in built if kernel.budget else ():
+            if one.image.kind == "ptx":
+                unchecked.append(kernel.name)
+            else:
+                faults += [fault for limit in kernel.budget if (fault := _over(one.image, limit))]
+    if len(faults) > _MOST_LINES:
+        faults[_MOST_LINES:] = [f"and {len(faults) - _MOST_LINES} more over budget"]
+    if faults:
+        raise CompileError("\n".join(faults))
+    if not unchecked:
+        return []
+    return [f"budgets are unchecked for the PTX of {some(dict.fromkeys(unchecked))}: the driver assembles it"]
+
+
+def check_bundle_size(spec: Spec, size: int) -> None:
+    for limit in spec.budget:
+        if limit.name == "bundle_bytes" and size > limit.value:
+            raise CompileError(
+                f"the bundle has {size:,} bytes; the budget is {int(limit.value):,} ({limit.at}). "
+                "Build fewer variants or targets, or raise the budget"
+            )
+
+
+def misfits(kernel: Kernel, built: Sequence[Built]) -> Iterator[str]:
+    """Yield a warning for each kind of launch, fixed by the spec, that its image can never make."""
+    targets: dict[str, dict[str, list[str]]] = {}
+    for one in built:
+        for problem in _problems(one):
+            name = variant_name(kernel.name, one.image.axes)
+            targets.setdefault(problem, {}).setdefault(name, []).append(one.image.target)
+    for problem, by_variant in list(targets.items())[:_MOST_LINES]:
+        where = some(f"{name} on {', '.join(listed)}" for name, listed in by_variant.items())
+        yield f"{kernel.launch.at if kernel.launch else kernel.at}: {where}: {problem}"
+    if len(targets) > _MOST_LINES:
+        yield f"{kernel.at}: more variants of {kernel.name!r} do not fit; `rtcbuild inspect` has their limits"
+
+
+def future_gpus(spec: Spec, variants: Sequence[Variant]) -> list[str]:
+    """Return a warning if a kernel has nothing that a GPU newer than its targets could run."""
+    plain: dict[str, set[Target]] = {}
+    for variant in variants:
+        plain.setdefault(variant.kernel.name, set()).update(t for t in variant.targets if t.kind != "hsaco")
+    served = {name for name, targets in plain.items() if any(t.kind == "ptx" and not t.suffix for t in targets)}
+    members = {kernel.name: kernel.one_of for kernel in spec.kernels if kernel.one_of}
+    while more := [name for name, listed in members.items() if name not in served and served.intersection(listed)]:
+        served.update(more, *(members[name] for name in more))
+    stranded = {name: targets for name, targets in plain.items() if targets and name not in served}
+    if not stranded:
+        return []
+    newest = max(target.cc for targets in stranded.values() for target in targets)
+    return [
+        f"nothing can serve a future GPU for {some(stranded)}: that takes PTX without an `a` or `f`. "
+        f"Add compute_{newest} to `archs`"
+    ]
+
+
+def _over(image: Image, limit: Limit) -> str | None:
+    name = f"{variant_name(image.kernel, image.axes)} for {image.target}"
+    figure = getattr(image, limit.name.removeprefix("min_"))
+    if figure is None:
+        return f"{name} has no known figure for {limit.name}, so its budget of {limit.value:g} cannot hold ({limit.at})"
+    if limit.name != "min_occupancy":
+        uses = _USES[limit.name].format(figure)
+        return f"{name} {uses}; the budget is {int(limit.value)} ({limit.at})" if figure > limit.value else None
+    if figure >= limit.value:
+        return None
+    cause = f", limited by {cause}" if (cause := occupancy.limited_by(image)) else ""
+    return (
+        f"{name} has an occupancy of {figure:.3g} with {image.block_threads} threads a block{cause}; "
+        f"the budget is at least {limit.value:g} ({limit.at})"
+    )
+
+
+def _problems(one: Built) -> Iterator[str]:
+    image, block = one.image, one.block_threads
+    if block and image.max_threads and block > image.max_threads:
+        if image.max_threads == one.piece.function.resources.launch_bounds:
+            cause, remedy = "__launch_bounds__ allows", "raise the bound"
+        else:
+            cause, remedy = f"with {image.registers} registers a thread there fit", f"add __launch_bounds__({block})"
+        yield f"the block has {block} threads, but {cause} only {image.max_threads}; use a smaller block, or {remedy}"
+    if one.dynamic_shared and (limit := occupancy.max_shared(one.piece.member.job.target)):
+        static = image.shared_bytes or 0
+        if static + one.dynamic_shared > limit:
+            yield (
+                f"{static} static and {one.dynamic_shared} dynamic bytes of shared memory are more than the {limit} "
+                "that a block can have; ask for less, or leave the variant out with `where`"
+            )

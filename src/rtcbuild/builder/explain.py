@@ -1,0 +1,91 @@
+"""Say why images were compiled, by comparing their recipes with those of the spec's last build."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rtcbuild.builder.cache import Cache
+from rtcbuild.builder.compiling import Compiled
+from rtcbuild.builder.messages import some
+from rtcbuild.builder.units import Unit, digest
+
+_Recipe = Mapping[str, Any]
+
+
+def explain(cache: Cache, spec: Path, finished: Sequence[Compiled]) -> dict[str, str]:
+    """Return the reason for each image that was compiled, by the image's name."""
+    last = json.loads(cache.get(_history_key(spec)) or b'{"recipes": [], "images": {}, "headers": {}}')
+    reasons = {}
+    for unit in (compiled.unit for compiled in finished if not compiled.cached):
+        recipe = unit.recipe
+        for member in unit.members:
+            if unit.key in cache.damaged:
+                reasons[member.name] = "its cache entry was damaged"
+            elif member.name not in last["images"]:
+                reasons[member.name] = "not in the cache, and not in this spec's last build"
+            else:
+                position, own = last["images"][member.name]
+                old = last["recipes"][position]
+                changes = [*_setting_changes(old, recipe), *_file_changes(last["headers"][old["headers"]], unit)]
+                if own[0] != _short(member.job.source):
+                    changes.append(f"the source from {member.job.name} changed")
+                if own[1] != _short(repr(member.job.entries)):
+                    changes.append("the entry, or what the spec asks about it, changed")
+                if not changes and old != recipe:
+                    changes.append("the variants that share its compile changed")
+                reasons[member.name] = ", ".join(changes) or "its cache entry is gone"
+    return reasons
+
+
+def remember(cache: Cache, spec: Path, finished: Sequence[Compiled]) -> None:
+    """Record this build's recipes for the next one. They never decide what is compiled."""
+    units = [compiled.unit for compiled in finished]
+    history = {
+        "recipes": [unit.recipe for unit in units],
+        "images": {
+            member.name: (position, (_short(member.job.source), _short(repr(member.job.entries))))
+            for position, unit in enumerate(units)
+            for member in unit.members
+        },
+        "headers": {unit.reach.digest: unit.reach.digests for unit in units},
+    }
+    value = json.dumps(history).encode()
+    if cache.get(_history_key(spec)) != value:
+        cache.put(_history_key(spec), value)
+
+
+def _history_key(spec: Path) -> str:
+    return digest(f"history 1 {spec}")
+
+
+def _short(text: str) -> str:
+    return digest(text)[:12]
+
+
+def _setting_changes(old: _Recipe, new: _Recipe) -> Iterator[str]:
+    if old["compiler"][0] != new["compiler"][0]:
+        yield f"the compiler changed from {old['compiler'][0]} to {new['compiler'][0]}"
+    elif old["compiler"] != new["compiler"]:
+        yield f"the compiler changed: this is another {new['compiler'][0]}, or its headers or rtcbuild differ"
+    for setting in ("options", "include_dirs", "link"):
+        if old[setting] != new[setting]:
+            added = shlex.join(word for word in new[setting] if word not in old[setting])
+            removed = shlex.join(word for word in old[setting] if word not in new[setting])
+            how = [f"{verb} {words}" for verb, words in (("added", added), ("removed", removed)) if words]
+            yield f"{setting} changed ({'; '.join(how) or 'their order'})"
+    if old["name"] != new["name"]:
+        yield f"the source moved from {old['name']} to {new['name']}"
+
+
+def _file_changes(old: Mapping[str, str], unit: Unit) -> Iterator[str]:
+    new = unit.reach.digests
+    if changed := [name for name in new if name in old and old[name] != new[name]]:
+        yield f"{some(changed)} changed"
+    if added := [name for name in new if name not in old]:
+        yield f"it now includes {some(added)}"
+    if removed := [name for name in old if name not in new]:
+        yield f"it no longer includes {some(removed)}"

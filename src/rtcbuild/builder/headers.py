@@ -1,0 +1,309 @@
+"""Find every project file that a compile can read.
+
+NVRTC cannot list what it read, and a list from an earlier compile would miss a new file that shadows an old one. So
+each build resolves the includes afresh. Conditions are not evaluated: too many files cost a compile, too few would
+give a stale image. The compiler's own headers are not followed, since its identity covers them.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from rtcbuild.builder import cxx
+from rtcbuild.compilers import Compiler
+from rtcbuild.compilers.jobs import Job
+from rtcbuild.compilers.options import read_options, relative
+from rtcbuild.runtime.errors import CompileError
+from rtcbuild.spec.text import decode
+
+_DIRECTIVE = re.compile(r"^[^\S\n]*(?:#|%:)[^\S\n]*(include_next|include|import|embed|define)\b(.*)", re.MULTILINE)
+_HAS_INCLUDE = re.compile(r"__has_(include_next|include|embed)\s*\((.*)")
+_HEADER_NAME = re.compile(r'\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
+_FOLDER_FLAG = re.compile(r"(?:-Xcompiler=)?(?:--system-include|-isystem|-iquote|-idirafter|-I)[=, ]*(.*)", re.DOTALL)
+
+_Stamp = tuple[int, int, int, int] | None
+
+
+@dataclass(frozen=True)
+class _Include:
+    """A file's name as an include spells it. `everywhere` follows every match and not only the first."""
+
+    name: str
+    quoted: bool = True
+    everywhere: bool = False
+
+
+@dataclass(frozen=True)
+class _Directives:
+    includes: tuple[_Include, ...]
+    computed: tuple[str, ...]  # What follows `#include` where that is a macro.
+    macros: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class _File:
+    digest: str
+    size: int
+    directives: _Directives
+
+
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """What a job can read, besides its source and the compiler's headers."""
+
+    files: Mapping[str, Path]  # By name from the spec's folder, or by absolute name where the job spells it so.
+    digests: Mapping[str, str]
+    digest: str  # Of all names and contents.
+    size_bytes: int
+    external: frozenset[str]  # The includes that the project does not answer.
+    _stamps: Mapping[str, _Stamp]
+
+    def texts(self) -> Iterator[str]:
+        for path in self.files.values():
+            with suppress(OSError):
+                yield decode(path.read_bytes(), str(path))
+
+    def changed(self) -> str | None:
+        """Name a file that was edited, made or removed since the scan, if there is one."""
+        return next((path for path, stamp in self._stamps.items() if _stamp(path) != stamp), None)
+
+
+class Scanner:
+    """Reads each file once, so it serves one build."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[str, _Stamp] = {}
+        self._files: dict[str, _File | None] = {}
+        self._reaches: dict[object, Reach] = {}
+        self._shadows: dict[tuple[str, Compiler], list[str]] = {}
+
+    def reach(self, job: Job, compiler: Compiler) -> Reach:
+        directives = _directives(job.source)
+        question = (directives, job.name, job.root, job.options, job.include_dirs, job.link, compiler)
+        if question not in self._reaches:
+            self._reaches[question] = self._trace(job, compiler, directives)
+        return self._reaches[question]
+
+    def _trace(self, job: Job, compiler: Compiler, source: _Directives) -> Reach:
+        root = str(job.root)
+        option_folders, options = _read_flags(job)
+        folders = [os.path.join(root, relative(folder, job.root)) for folder in job.include_dirs]
+        folders += [os.path.join(root, folder) for folder in option_folders]
+        source_folder = os.path.dirname(os.path.join(root, job.name))
+        stamps: dict[str, _Stamp] = {}
+        found: dict[str, _File] = {}
+        places: set[tuple[str, str]] = set()
+        external = set()
+        macros: dict[str, list[str]] = {}
+        computed: list[tuple[str, str]] = []
+        waiting = [(source_folder, source), (source_folder, options), (root, options)]
+
+        def visit(path: str) -> bool:
+            file = self._file(path)
+            stamps[path] = self._stamps[path]
+            if file is not None:
+                # `a/../b.h` is a new spelling on each turn of an include cycle, so compare real places.
+                folder, name = os.path.split(path)
+                if (place := (os.path.realpath(folder), name)) not in places:
+                    places.add(place)
+                    waiting.append((folder, file.directives))
+                found[path] = file
+            return file is not None
+
+        for link in job.link:
+            visit(os.path.join(root, relative(link, job.root)))
+        for folder in folders:
+            for path in self._shadowing(folder, compiler):
+                visit(path)
+        while waiting:
+            here, directives = waiting.pop()
+            for include in directives.includes:
+                # The order between the spec's folders and those in options is the compiler's affair.
+                everywhere = include.everywhere or bool(option_folders)
+                # NVRTC tries the source's folder for a quoted name in any file, and nvcc does not.
+                answered = include.quoted and visit(os.path.join(here, include.name))
+                if include.quoted and (everywhere or not answered):
+                    visit(os.path.join(source_folder, include.name))
+                for folder in folders:
+                    if everywhere or not answered:
+                        answered = visit(os.path.join(folder, include.name)) or answered
+                if not answered:
+                    external.add(include.name)
+                    if os.path.isabs(include.name):
+                        visit(include.name)
+            for name, body in directives.macros:
+                macros.setdefault(name, []).append(body)
+            computed += [(here, operand) for operand in directives.computed]
+            if not waiting:  # Only now are all the macros known; a file found here may bring more.
+                for here, operand in computed:
+                    for path in _spellable(_expansions(operand, macros), [here, source_folder, *folders]):
+                        visit(path)
+
+        names = {path: _name(path, root) for path in found}
+        digests = dict(sorted((names[path], file.digest) for path, file in found.items()))
+        return Reach(
+            files={name: Path(path) for path, name in names.items()},
+            digests=digests,
+            digest=hashlib.sha256(ascii(digests).encode()).hexdigest(),
+            size_bytes=sum(file.size for file in found.values()),
+            external=frozenset(external),
+            _stamps=stamps,
+        )
+
+    def _file(self, path: str) -> _File | None:
+        if path not in self._files:
+            self._stamps[path] = _stamp(path)  # Before reading, so that an edit between the two is noticed.
+            self._files[path] = _read(path) if self._stamps[path] else None
+        return self._files[path]
+
+    def _shadowing(self, folder: str, compiler: Compiler) -> list[str]:
+        """Return a folder's files that have the name of one of the compiler's, whose headers would then read them."""
+        if (folder, compiler) not in self._shadows:
+            theirs = [str(path) for path in compiler.include_dirs]
+            if compiler.name == "nvcc":
+                theirs += _host_folders()
+            self._shadows[folder, compiler] = list(_namesakes(folder, theirs))
+        return self._shadows[folder, compiler]
+
+
+def _stamp(path: str) -> _Stamp:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    return (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _read(path: str) -> _File | None:
+    try:
+        data = Path(path).read_bytes()
+    except OSError:
+        return None
+    return _File(hashlib.sha256(data).hexdigest(), len(data), _directives(decode(data, path)))
+
+
+def _name(path: str, root: str) -> str:
+    """Name a file so that a copy of the project names it alike."""
+    inside = path.startswith(os.path.join(root, ""))
+    if inside and os.path.realpath(path) != os.path.realpath(os.path.normpath(path)):
+        return path[len(os.path.join(root, "")) :]  # `..` after a symbolic link cannot be folded away.
+    return os.path.relpath(path, root) if inside else path
+
+
+def _directives(text: str) -> _Directives:
+    text = cxx.without_comments(text)
+    includes, computed, macros = [], [], []
+    found = _DIRECTIVE.findall(text)
+    position = 0
+    while match := _HAS_INCLUDE.search(text, position):
+        found.append((match[1], match[2]))
+        position = match.start(2)
+    for word, rest in found:
+        if word == "define":
+            if name := cxx.WORD.search(rest):
+                macros.append((name[0], rest[name.end() :]))
+        elif header := _HEADER_NAME.match(rest):
+            includes.append(_Include(header[1] or header[2], bool(header[1]), word == "include_next"))
+        else:
+            computed.append(rest)
+    return _Directives((*includes, *_named_by(macros)), tuple(computed), tuple(macros))
+
+
+def _named_by(macros: Iterable[tuple[str, str]]) -> Iterator[_Include]:
+    """Yield the file names that macros stand for: one of the compiler's headers may include such a macro."""
+    for _, body in macros:
+        if header := _HEADER_NAME.fullmatch(body.strip()):
+            yield _Include(header[1] or header[2], everywhere=True)
+
+
+def _read_flags(job: Job) -> tuple[list[str], _Directives]:
+    """Return the include folders that a job's options add, and the macros and files that they name."""
+    try:
+        flags = read_options(job).flags
+    except CompileError:  # The compile will fail, and say why.
+        flags = ()
+    folders, macros, words = [], [], []
+    for flag, following in zip(flags, (*flags[1:], ""), strict=False):
+        if flag.startswith("-D"):
+            name, _, body = flag[2:].partition("=")
+            macros.append((name.partition("(")[0], body))
+        elif folder := _FOLDER_FLAG.match(flag):
+            listed = (folder[1] or following).strip("\"'")
+            folders += dict.fromkeys([listed, *listed.split(",")])
+        else:
+            # Any word may name a file, as after `--pre-include` or `--options-file`. Most name none.
+            words += [flag, flag.partition("=")[2], *re.split(r"[=, ]", flag)]
+    files = (_Include(word, everywhere=True) for word in dict.fromkeys(words) if word[:1] not in "-")
+    return folders, _Directives((*files, *_named_by(macros)), (), tuple(macros))
+
+
+def _expansions(operand: str, macros: Mapping[str, Sequence[str]]) -> str:
+    """Return `operand` and the body of every macro that can take part in expanding it."""
+    text = operand
+    unused = dict(macros)
+    while True:
+        words = set(cxx.WORD.findall(text))
+        pastes = "##" in text
+        used = [name for name in unused if name in words or (pastes and _made_of(name, words, numbers=True))]
+        if not used:
+            return text
+        text += "".join(f" {body}" for name in used for body in unused.pop(name))
+
+
+def _spellable(text: str, folders: Sequence[str]) -> Iterator[str]:
+    """Yield the files under `folders` whose paths can be put together from the words of `text`.
+
+    Expanding macros only moves, pastes and quotes words, so a computed include can name no other file.
+    """
+    words = set(cxx.WORD.findall(text))
+    numbers = any(word.startswith("__") for word in words)  # Such as __CUDA_ARCH__, which the compiler defines.
+    starts = [*folders, "/"] if re.search(r'["<(,\s]/', text) else list(folders)
+    waiting = [folder + "/.." * up for folder in starts for up in range(text.count("..") + 1)]
+    seen = set()
+    while waiting:
+        folder = waiting.pop()
+        if (real := os.path.realpath(folder)) not in seen:
+            seen.add(real)
+            for name in _names(folder):
+                if all(_made_of(word, words, numbers) for word in cxx.WORD.findall(name)):
+                    waiting.append(path := os.path.join(folder, name))
+                    yield path
+
+
+def _made_of(word: str, parts: set[str], numbers: bool) -> bool:
+    ends = {0}
+    for end in range(1, len(word) + 1):
+        if any(word[start:end] in parts or (numbers and word[start:end].isdigit()) for start in ends):
+            ends.add(end)
+    return len(word) in ends
+
+
+def _namesakes(folder: str, others: Sequence[str]) -> Iterator[str]:
+    if any(os.path.realpath(folder) == os.path.realpath(other) for other in others):
+        return
+    for name in _names(folder):
+        if twins := [twin for other in others if os.path.exists(twin := os.path.join(other, name))]:
+            yield (path := os.path.join(folder, name))
+            yield from _namesakes(path, twins)
+
+
+def _host_folders() -> list[str]:
+    """Return the usual folders of the host's C and C++ headers, which nvcc reads."""
+    system = Path("/usr/include")
+    return [str(path) for path in (system, *system.glob("*-linux-*"), *system.glob("c++/*"))]
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except (OSError, ValueError):
+        return []

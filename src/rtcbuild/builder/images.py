@@ -1,0 +1,109 @@
+"""Make a kernel's record and images from what the compiler and `lower` said."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from rtcbuild import lower
+from rtcbuild.builder.compiling import Compiled
+from rtcbuild.builder.units import Member
+from rtcbuild.bundles import occupancy
+from rtcbuild.compilers.jobs import Function
+from rtcbuild.runtime.records import Image, KernelRecord
+from rtcbuild.runtime.targets import Target
+from rtcbuild.spec.model import Kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """One image's share of a finished unit."""
+
+    member: Member
+    function: Function
+    compiled: Compiled
+
+
+@dataclass(frozen=True, eq=False)
+class Built:
+    """An image, and what the spec fixes about its launch; None where the call decides."""
+
+    image: Image
+    piece: Piece
+    block_threads: int | None
+    dynamic_shared: int | None
+
+
+def pieces(finished: Sequence[Compiled]) -> list[Piece]:
+    return [
+        Piece(member, compiled.module.functions[position], compiled)
+        for compiled in finished
+        for member, position in zip(compiled.unit.members, compiled.unit.positions, strict=True)
+    ]
+
+
+def assemble(
+    kernel: Kernel, parts: Sequence[Piece], tuning: Sequence[Mapping[str, Any]] = ()
+) -> tuple[KernelRecord, list[Built]]:
+    """Hold the compiled functions against the spec, and return the kernel's record and an image for each piece."""
+    lowered = lower.lower_kernel(kernel, [(p.member.variant, p.member.job.target, p.function) for p in parts])
+    built = []
+    for piece, launch in zip(parts, lowered.images, strict=True):
+        block = None if launch.sized else launch.block_threads
+        image = _image(piece, launch.program, block, launch.dynamic_shared)
+        built.append(Built(image, piece, block, launch.dynamic_shared))
+    return KernelRecord(kernel.name, kernel.doc, lower.axis_records(kernel), lowered.call, tuning=tuning), built
+
+
+def one_of_record(kernel: Kernel, members: Sequence[KernelRecord]) -> KernelRecord:
+    call = lower.lower_one_of(kernel, members)
+    return KernelRecord(kernel.name, kernel.doc, lower.axis_records(kernel), call, one_of=kernel.one_of)
+
+
+def _image(piece: Piece, program: str, block: int | None, dynamic_shared: int | None) -> Image:
+    variant, target, used = piece.member.variant, piece.member.job.target, piece.function.resources
+    shared = None if used.shared_bytes is None else used.shared_bytes + (dynamic_shared or 0)
+    block, fraction = _occupancy(target, used.registers, shared, used.launch_bounds, used.barriers, block)
+    return Image(
+        kernel=variant.kernel.name,
+        axes=variant.labels,
+        target=target.name,
+        kind=target.kind,
+        symbol=piece.function.symbol,
+        min_driver=piece.compiled.module.cuda,
+        program=program,
+        module=piece.compiled.unit.key,
+        read=piece.compiled.read,
+        registers=used.registers,
+        scalar_registers=used.scalar_registers,
+        shared_bytes=used.shared_bytes,
+        stack_bytes=used.stack_bytes,
+        spill_bytes=used.spill_bytes,
+        max_threads=occupancy.max_threads(target, used.registers, used.launch_bounds),
+        occupancy=fraction,
+        ptx_registers=used.ptx_registers,
+        block_threads=block,
+    )
+
+
+@lru_cache(maxsize=4096)
+def _occupancy(
+    target: Target,
+    registers: int | None,
+    shared: int | None,
+    launch_bounds: int | None,
+    barriers: int | None,
+    block: int | None,
+) -> tuple[int | None, float | None]:
+    """Return the block size, which is the best one where the spec fixes none, and the occupancy with it."""
+    block = block or occupancy.best_block(
+        target, registers=registers, shared_bytes=shared, launch_bounds=launch_bounds, barriers=barriers
+    )
+    found = occupancy.occupancy(
+        target, registers=registers, shared_bytes=shared, block_threads=block or 0, barriers=barriers
+    )
+    if found is None:
+        return block, None
+    return block, 0.0 if launch_bounds and block and block > launch_bounds else found.fraction

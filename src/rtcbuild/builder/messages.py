@@ -1,0 +1,112 @@
+"""Word a compiler's errors and warnings in terms of the user's own files and variants."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from rtcbuild.builder import joining
+from rtcbuild.builder.units import Member, Unit
+from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash, Diagnostic
+from rtcbuild.runtime.errors import CompileError
+from rtcbuild.spec.text import decode
+
+_MOST_ERRORS = 8
+_LONGEST_EXCERPT = 200
+_PARTICULARS = re.compile(r"\"[^\"]*\"|'[^']*'|\d+")
+
+
+def failure(unit: Unit, error: CompileError) -> CompileError:
+    """Return the error for a unit that did not compile."""
+    first = unit.members[0]
+    kernel = first.variant.kernel
+    if isinstance(error, CompilerCrash):
+        return CompileError(f"{kernel.at}: {some(member.name for member in unit.members)}: {error}")
+    if not isinstance(error, CompileFailure):
+        return CompileError(f"{kernel.at}: {first.name}: {error}")
+    errors = error.errors
+    if error.entry is not None or not errors:
+        at = kernel.entry.at if kernel.entry and error.entry is not None else kernel.at
+        return CompileError(f"{at}: {first.name}: {error}")
+    lines = [f"{first.name} does not compile with {unit.compiler.description} ({kernel.at})"]
+    lines += [_describe(first, 0, found, "error: ")[1] for found in errors[:_MOST_ERRORS]]
+    if len(errors) > _MOST_ERRORS:
+        lines.append(f"and {len(errors) - _MOST_ERRORS} more errors; `--keep DIR` saves the whole log")
+    return CompileError("\n".join(filter(None, [*lines, error.advice])))
+
+
+def warnings(found: Iterable[tuple[Unit, Sequence[Diagnostic]]]) -> list[str]:
+    """Return the compilers' warnings, each once however many images gave it."""
+    texts: dict[object, str] = {}
+    names: dict[object, dict[str, None]] = {}
+    for unit, diagnostics in found:
+        for diagnostic in diagnostics:
+            members, shift = _blamed(unit, diagnostic)
+            same, text = _describe(members[0], shift, diagnostic, "")
+            texts.setdefault(same, text)
+            names.setdefault(same, {}).update(dict.fromkeys(member.name for member in members))
+    return [f"{text}\n  in {some(names[same])}" for same, text in texts.items()]
+
+
+def some(names: Iterable[str], shown: int = 3) -> str:
+    """List a few names, and count the rest."""
+    listed = list(names)
+    return "; ".join(listed[:shown]) + (f" and {len(listed) - shown} more" if len(listed) > shown else "")
+
+
+def _blamed(unit: Unit, diagnostic: Diagnostic) -> tuple[Sequence[Member], int]:
+    """Return the members that a diagnostic is about, and how far a joined source moved its line."""
+    if unit.shifts and diagnostic.file == unit.job.name and diagnostic.line:
+        index = joining.part_at(unit.job.source, diagnostic.line)
+        if index >= 0:
+            return [unit.members[index]], unit.shifts[index]
+    return unit.members, 0
+
+
+def _describe(member: Member, shift: int, diagnostic: Diagnostic, severity: str) -> tuple[object, str]:
+    """Return what tells a diagnostic from others, and its text with an excerpt."""
+    job = member.job
+    file, line, excerpt, compiled = diagnostic.file, diagnostic.line, "", ""
+    if file == job.name and line and not _has_own_lines(member):
+        compiled = _line(job.source, line - shift)
+        origin = member.rendered.locate(line - shift)
+        file, line, excerpt = origin.file, origin.line, origin.text
+    elif file and line:
+        with suppress(OSError):
+            excerpt = _line(decode(Path(job.root, file).read_bytes(), file), line)
+    place = "".join(f"{part}:" for part in (file, line) if part)
+    lines = [f"{place} {severity}{diagnostic.text}".lstrip()]
+    if excerpt.strip():
+        lines.append(f"{line:>6} | {excerpt.strip()[:_LONGEST_EXCERPT]}")
+    if compiled.strip() not in ("", excerpt.strip()):
+        lines.append(f"    is | {compiled.strip()[:_LONGEST_EXCERPT]}")
+    lines += [f"  {text}" for text in _notes(member, shift, diagnostic.detail)]
+    # A message often quotes a type, a symbol or a size that differs between variants.
+    return (file, line, _PARTICULARS.sub("", diagnostic.text)), "\n".join(lines)
+
+
+def _notes(member: Member, shift: int, detail: str) -> list[str]:
+    """Return the compiler's further lines, such as a chain of instantiations, less its own excerpt."""
+
+    def relocate(match: re.Match[str]) -> str:
+        origin = member.rendered.locate(int(match[1]) - shift)
+        return f"at {origin.file}:{origin.line}"
+
+    lines = [line.strip() for line in detail.splitlines()]
+    carets = {number for number, line in enumerate(lines) if "^" in line and not line.strip("^~| ")}
+    kept = [line for number, line in enumerate(lines) if line and carets.isdisjoint((number, number + 1))]
+    if _has_own_lines(member):
+        return kept
+    reference = re.compile(rf'at line (\d+) of "?{re.escape(member.job.name)}"?')
+    return [reference.sub(relocate, line) for line in kept]
+
+
+def _has_own_lines(member: Member) -> bool:
+    """Say whether `#line` has already told the compiler where each line was written."""
+    return member.job.debug or member.job.lineinfo
+
+
+def _line(text: str, number: int) -> str:
+    return "".join(text.split("\n")[number - 1 : number])

@@ -1,0 +1,256 @@
+"""Compile each variant when it is first used: `rtcbuild.jit` and `rtcbuild.compile`."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from rtcbuild import lower
+from rtcbuild.builder import checks, images, messages
+from rtcbuild.builder.cache import open_cache
+from rtcbuild.builder.compiling import Workshop, compile_units
+from rtcbuild.builder.options import BuildOptions, StrPath
+from rtcbuild.builder.seams import Listener
+from rtcbuild.builder.spool import Spool
+from rtcbuild.builder.units import Grouper
+from rtcbuild.compilers import Compiler, Pool, choose
+from rtcbuild.plan import Variant, plan, variant
+from rtcbuild.runtime.bundle import Bundle
+from rtcbuild.runtime.errors import ArgumentError, CompileError, Error, SpecError
+from rtcbuild.runtime.records import Image, KernelRecord
+from rtcbuild.runtime.targets import Target, parse_capability, refusal
+from rtcbuild.spec import read_spec, spec_from_source
+from rtcbuild.spec.model import Kernel, Label, Spec
+from rtcbuild.tuning import apply_tuning, tuning_path
+
+if TYPE_CHECKING:
+    from rtcbuild.runtime.records import Candidate
+    from rtcbuild.runtime.targets import Capability
+
+_WITHOUT_A_GPU = (8, 0)  # Every supported compiler knows it.
+
+
+def jit(
+    spec: StrPath,
+    *,
+    compiler: str | None = None,
+    cache_dir: StrPath | None = None,
+    debug: bool = False,
+    lineinfo: bool = False,
+    timeout: float = BuildOptions.timeout,
+) -> Bundle:
+    """Return a spec's kernels, to be called like a loaded bundle's. Each variant is compiled when it is first used.
+
+    It is compiled for the GPU of the call, whatever the top-level `archs` lists. A `params` axis may take a value that
+    the spec does not list.
+    """
+    options = BuildOptions(compiler=compiler, cache_dir=cache_dir, debug=debug, lineinfo=lineinfo, timeout=timeout)
+    return Bundle(_from_spec(os.path.abspath(spec), options))
+
+
+def compile(
+    source: str,
+    entry: str,
+    *,
+    cache_dir: StrPath | None = None,
+    debug: bool = False,
+    lineinfo: bool = False,
+    timeout: float = BuildOptions.timeout,
+    **keys: object,
+) -> Any:
+    """Return the kernel `entry` of some CUDA source. `keys` are a kernel's keys in a spec, such as `args`.
+
+    Paths start from the working folder. A kernel without axes is compiled at once, so its errors are raised here.
+    """
+    options = BuildOptions(cache_dir=cache_dir, debug=debug, lineinfo=lineinfo, timeout=timeout)
+    store = _from_source(source, entry, os.getcwd(), keys, options)
+    (name,) = store.kernel_names
+    if not store.kernel(name).axes:
+        store.images(name)
+    return Bundle(store)[name]
+
+
+def _from_spec(path: str, options: BuildOptions) -> CompilingStore:
+    spec = options.read(path)
+    with_own_archs = {kernel.name for kernel in read_spec(path, archs=()).kernels if kernel.targets}
+    return CompilingStore(spec, with_own_archs, options, (_from_spec, (path, options)))
+
+
+def _from_source(source: str, entry: str, root: str, keys: Mapping[str, Any], options: BuildOptions) -> CompilingStore:
+    spec = spec_from_source(source, entry, **{"root": root, **keys})
+    with_own_archs = {kernel.name for kernel in spec.kernels if kernel.targets}
+    return CompilingStore(spec, with_own_archs, options, (_from_source, (source, entry, root, keys, options)))
+
+
+class CompilingStore:
+    """A `Store` whose images come from a compiler. It pickles as the call that made it."""
+
+    compiles = True
+
+    def __init__(
+        self,
+        spec: Spec,
+        with_own_archs: set[str],
+        options: BuildOptions,
+        origin: tuple[Callable[..., CompilingStore], tuple[Any, ...]],
+    ) -> None:
+        self.name = spec.name
+        self.kernel_names: Sequence[str] = tuple(kernel.name for kernel in spec.kernels)
+        self._spec = spec
+        self._kernels = {kernel.name: kernel for kernel in spec.kernels}
+        self._with_own_archs = with_own_archs
+        self._options = options
+        self._origin = origin
+        self._cache = open_cache(options.cache_dir)
+        self._records: dict[str, KernelRecord] = {}
+        self._images: dict[tuple[str, Target], Image] = {}
+        self._telling: dict[str, list[images.Piece]] = {}
+        self._start_afresh()
+
+    def __reduce__(self) -> tuple[Callable[..., CompilingStore], tuple[Any, ...]]:
+        return self._origin
+
+    def kernel(self, name: str) -> KernelRecord:
+        with self._locked():
+            if name not in self._records:
+                kernel = self._kernels[name]
+                if kernel.one_of:
+                    self._records[name] = images.one_of_record(kernel, [self.kernel(one) for one in kernel.one_of])
+                else:
+                    self._records[name] = images.assemble(kernel, self._signature(kernel), self._tuning(kernel))[0]
+            return self._records[name]
+
+    def group(
+        self, kernel: str, labels: Sequence[Label], capability: Capability, driver: tuple[int, int] | None
+    ) -> Sequence[Candidate]:
+        found = self._kernels[kernel]
+        fixed = [axis for axis in found.axes if axis.kind != "tune"]
+        for axis, label in zip(fixed, labels, strict=True):
+            if label not in axis.labels and (axis.kind == "dtype" or axis.choices[0].labelled):
+                return ()
+            if label not in axis.labels and isinstance(label, str) and not label.isidentifier():
+                raise ArgumentError(f"{kernel}(): {axis.name}={label!r} is not listed, and so must be a plain name")
+        chosen = self._compiler(found, capability)
+        if chosen is None:
+            return ()
+        target, compiler = chosen
+        tunings = product(*(axis.labels for axis in found.axes if axis.kind == "tune"))
+        variants = (variant(found, [*labels, *tuning], [target]) for tuning in tunings)
+        return [(one.labels, partial(self._make, [one], compiler)) for one in variants if one]
+
+    def images(self, kernel: str) -> Sequence[Image]:
+        """Compile every listed variant."""
+        return () if self._kernels[kernel].one_of else self._make(*self._listed(self._kernels[kernel]))
+
+    def close(self) -> None:
+        with self._locked():
+            self._pool.close()
+
+    def _start_afresh(self) -> None:
+        self._process = os.getpid()
+        self._lock = threading.RLock()
+        self._pool = Pool(None, self._options.timeout)
+        self._spool = Spool()
+        weakref.finalize(self, self._pool.close)
+
+    def _locked(self) -> threading.RLock:
+        if self._process != os.getpid():  # A thread that did not survive the fork may have held the lock.
+            self._start_afresh()
+        return self._lock
+
+    def _compiler(self, kernel: Kernel, capability: Capability) -> tuple[Target, Compiler] | None:
+        """Return the best target for a GPU that a compiler here knows, or None if the kernel is not for that GPU."""
+        listed = [target for target in kernel.targets if refusal(target, capability) is None]
+        if not listed and kernel.name in self._with_own_archs:
+            return None
+        if isinstance(capability, str):
+            if checks.nvidia_features(kernel) and any(kernel.name in other.one_of for other in self._spec.kernels):
+                return None
+            checks.refuse_nvidia_features(kernel, [Target(capability)])
+            return Target(capability), choose(None, [Target(capability)])
+        cc = capability[0] * 10 + capability[1]
+        suffix = min((target.suffix for target in listed if target.suffix), default="")
+        # The oldest compiler that knows the GPU is the likeliest to suit its driver. A newer GPU gets older code.
+        wanted = [Target(f"sm_{cc}{suffix}"), *listed]
+        if kernel.name not in self._with_own_archs:
+            wanted += [Target(f"{kind}_{older}") for kind in ("sm", "compute") for older in range(cc - 1, 49, -1)]
+        errors = []
+        for target in wanted:
+            try:
+                if refusal(target, capability) is None:
+                    return target, choose(kernel.compiler, [target], self._spec.cuda)
+            except CompileError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def _listed(self, kernel: Kernel) -> tuple[Sequence[Variant], Compiler]:
+        """Plan a kernel's listed variants for the first GPU or, if that has none of them, for one of its targets."""
+        failure = SpecError(f"{kernel.at}: {kernel.name!r} has no target to compile for; give it `archs`")
+        for capability in (_first_gpu() or _WITHOUT_A_GPU, *(parse_capability(t.name) for t in kernel.targets)):
+            if chosen := self._compiler(kernel, capability):
+                try:
+                    return plan(replace(self._spec, kernels=(replace(kernel, targets=chosen[:1]),))), chosen[1]
+                except SpecError as error:
+                    failure = error
+        raise failure
+
+    def _signature(self, kernel: Kernel) -> list[images.Piece]:
+        """Return the compiled functions that a kernel without `args` takes its call from."""
+        if kernel.args is None and kernel.name not in self._telling:
+            variants, compiler = self._listed(kernel)
+            self._telling[kernel.name] = self._compile(lower.signature_variants(variants), compiler)
+        return self._telling.get(kernel.name, [])
+
+    def _tuning(self, kernel: Kernel) -> Sequence[Mapping[str, Any]]:
+        if kernel.source_text is not None or not tuning_path(self._spec).exists():
+            return ()
+        tuned = apply_tuning(self._spec, self._listed(kernel)[0], prune=False)
+        for warning in tuned.warnings:
+            Listener().warning(warning)
+        return tuned.rules.get(kernel.name, ())
+
+    def _make(self, variants: Sequence[Variant], compiler: Compiler) -> list[Image]:
+        with self._locked():
+            if new := [one for one in variants if _identity(one) not in self._images]:
+                kernel = new[0].kernel
+                telling = self._signature(kernel)
+                built = images.assemble(kernel, [*telling, *self._compile(new, compiler)])[1][len(telling) :]
+                checks.check_budgets([(kernel, built)])
+                self._images.update((_identity(one.piece.member.variant), one.image) for one in built)
+            return [self._images[_identity(one)] for one in variants]
+
+    def _compile(self, variants: Sequence[Variant], compiler: Compiler) -> list[images.Piece]:
+        # A new grouper each time, so that files are read as they are now. Each variant is a unit of its own, which
+        # keeps its cache entry the same in whatever order variants are first used.
+        grouper = Grouper(self._spec, debug=self._options.debug, lineinfo=self._options.lineinfo)
+        units = [unit for one in variants for unit in grouper.units([one], dict.fromkeys(one.targets, compiler))]
+        listener = Listener()
+        workshop = Workshop(executor=self._pool, cache=self._cache, spool=self._spool, listener=listener)
+        try:
+            finished = compile_units(units, workshop)
+        finally:
+            self._cache.keep_to_limit()
+            if len(units) > 1:
+                self._pool.close()  # One worker is worth keeping for the next variant, and many are not.
+        for warning in messages.warnings((one.unit, one.module.warnings) for one in finished):
+            listener.warning(warning)
+        return images.pieces(finished)
+
+
+def _identity(one: Variant) -> tuple[str, Target]:
+    return repr((one.kernel.name, *one.labels.values())), one.targets[0]
+
+
+def _first_gpu() -> Capability | None:
+    from rtcbuild.runtime.device import Device
+
+    try:
+        return Device().capability
+    except Error:
+        return None

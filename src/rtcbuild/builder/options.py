@@ -1,0 +1,98 @@
+"""The choices that a build takes besides its spec."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rtcbuild.plan import MAX_IMAGES
+from rtcbuild.runtime.errors import SpecError
+from rtcbuild.runtime.targets import Target
+from rtcbuild.spec import read_spec, read_targets
+from rtcbuild.spec.messages import suggestion
+from rtcbuild.spec.model import Spec
+from rtcbuild.spec.settings import COMPILERS
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions:
+    """The flags of `rtcbuild build`. A wrong one raises SpecError."""
+
+    output: StrPath | None = None
+    jobs: int | None = None
+    arch: str | Sequence[str] | None = None
+    kernel: str | Sequence[str] | None = None
+    compiler: str | None = None
+    cache_dir: StrPath | None = None
+    shard: tuple[int, int] | None = None
+    debug: bool = False
+    lineinfo: bool = False
+    keep: StrPath | None = None
+    explain: bool = False
+    prune: bool = False
+    tuning: bool = True
+    max_images: int = MAX_IMAGES
+    timeout: float = 600.0
+
+    def __post_init__(self) -> None:
+        for flag, value in (("--jobs", self.jobs), ("--max-images", self.max_images), ("--timeout", self.timeout)):
+            if value is not None and not value > 0:
+                raise SpecError(f"{flag} is {value}; it must be more than 0")
+        if self.compiler not in (None, *COMPILERS):
+            raise SpecError(f"unknown compiler {self.compiler!r}{suggestion(self.compiler, COMPILERS)}")
+        if self.kernel and self.output is None:
+            raise SpecError("--kernel needs -o FILE, so that a partial bundle does not replace the whole one")
+        if self.shard and not 1 <= self.shard[0] <= self.shard[1]:
+            raise SpecError(f"--shard is {self.shard[0]}/{self.shard[1]}; in I/N, I counts from 1 to N")
+
+    def read(self, source: StrPath | Spec) -> Spec:
+        """Read a spec, with `arch` and `compiler` in place of its top-level ones. A `Spec` is taken as it is."""
+        if isinstance(source, Spec):
+            return source
+        return read_spec(source, archs=None if self.arch is None else targets_of(self.arch), compiler=self.compiler)
+
+    def narrow(self, spec: Spec) -> Spec:
+        """Return the spec with only the chosen kernels and those that they stand for."""
+        kernels = {kernel.name: kernel for kernel in spec.kernels}
+        waiting = [] if self.kernel else list(kernels)
+        for pattern in _listed(self.kernel or ()):
+            matches = [name for name in kernels if fnmatch.fnmatchcase(name, pattern)]
+            if not matches:
+                raise SpecError(f"{spec.path.name} has no kernel like {pattern!r}{suggestion(pattern, kernels)}")
+            waiting += matches
+        chosen = set()
+        while waiting:
+            chosen.add(name := waiting.pop())
+            waiting += [member for member in kernels[name].one_of if member not in chosen]
+        return replace(spec, kernels=tuple(kernel for kernel in spec.kernels if kernel.name in chosen))
+
+    def output_path(self, spec: Spec) -> Path:
+        if self.output is None:
+            part = f".{self.shard[0]}-of-{self.shard[1]}" if self.shard else ""
+            return spec.path.parent / "build" / f"{spec.name}{part}.rtcb"
+        output = Path(self.output)
+        if os.path.isdir(output) or os.fspath(self.output).endswith(os.sep):
+            raise SpecError(f"-o {self.output} is a folder; name a file, such as {output / spec.name}.rtcb")
+        inputs = [spec.path, *(path for k in spec.kernels for path in (k.template, k.source, *k.link) if path)]
+        if os.path.realpath(output) in map(os.path.realpath, set(inputs)):
+            raise SpecError(f"-o {self.output} is an input of the build; name another file")
+        return output
+
+
+def targets_of(arch: str | Sequence[str]) -> tuple[Target, ...]:
+    try:
+        targets = tuple(dict.fromkeys(target for word in _listed(arch) for target in read_targets(str(word))))
+    except SpecError as error:
+        raise SpecError(f"--arch: {error}") from None
+    if not targets:
+        raise SpecError("--arch names no target; give one such as sm_80")
+    return targets
+
+
+def _listed(value: str | Sequence[str]) -> Sequence[str]:
+    return value if isinstance(value, (list, tuple)) else [str(value)]

@@ -1,0 +1,76 @@
+"""`rtcbuild init`: write a small project that builds."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+from pathlib import Path
+
+from rtcbuild.runtime.errors import Error
+from rtcbuild.spec import SCHEMA
+
+_SCHEMA_COPY = "kernels.schema.json"
+_FILES = {
+    "kernels.yaml": f"""\
+# yaml-language-server: $schema={_SCHEMA_COPY}
+name: ops
+archs: [sm_80, sm_90, compute_80]  # sm_ is machine code; compute_ is PTX, which serves newer GPUs too.
+
+kernels:
+  add:
+    doc: z = x + alpha * y, for arrays of any one shape.
+    template: templates/add.cu.j2
+    dtypes: [float16, float32]
+    args:  # The kernel's parameters, in order. The compiler confirms them.
+      x: in T[*n]
+      y: in T[*n]
+      z: out T[*n]
+      alpha: T.acc = 1
+      n: int64
+    launch:
+      size: n
+    budget: {{spill_bytes: 0}}
+""",
+    "templates/add.cu.j2": """\
+extern "C" __global__ void {{ symbol }}(
+    const {{ T }}* x, const {{ T }}* y, {{ T }}* z, {{ T.acc }} alpha, long long n) {
+  const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) z[i] = {{ T }}({{ T.acc }}(x[i]) + alpha * {{ T.acc }}(y[i]));
+}
+""",
+    "example.py": '''\
+"""Call the kernel on a GPU. Run `rtcbuild build kernels.yaml` first."""
+
+from pathlib import Path
+
+import numpy as np
+
+import rtcbuild
+
+ops = rtcbuild.load(Path(__file__).parent / "build" / "ops.rtcb")
+x = np.arange(5, dtype=np.float32)  # A torch or CuPy array works too, and stays on the GPU.
+print(ops.add(x, x, alpha=2))
+''',
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", nargs="?", default=".", help="made if need be (default: this one)")
+
+
+def run(args: argparse.Namespace) -> int:
+    folder = Path(args.folder)
+    if taken := [str(folder / name) for name in _FILES if os.path.lexists(folder / name)]:
+        raise Error(f"nothing was written, because it would replace {', '.join(taken)}; name another folder")
+    # A copy of the schema, because a path into this installation would mean nothing to the project's other authors.
+    extras = {_SCHEMA_COPY: SCHEMA.read_text(encoding="utf-8"), ".gitignore": "/build/\n"}
+    for name, text in {**_FILES, **extras}.items():
+        path = folder / name
+        if not os.path.lexists(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+            print(f"wrote {path}")
+    print(f"\nNext:\n  rtcbuild build {shlex.quote(str(folder / 'kernels.yaml'))}")
+    print(f"  python {shlex.quote(str(folder / 'example.py'))}")
+    return 0
