@@ -31,7 +31,7 @@ _ENOUGH_AT_NEW_KERNEL = 192 << 10
 _ENOUGH_AT_NEW_TARGET = 64 << 10
 PAGE_BYTES = 32 << 10
 
-_XZ = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << 20, "nice_len": 128}
+XZ = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << 20, "nice_len": 128}
 
 Kernels = Sequence[tuple[KernelRecord, Sequence[Image]]]
 _Reference = tuple[int, int, int, int]
@@ -56,7 +56,7 @@ class _Kernel:
 
 def compress(raw: bytes) -> bytes:
     """Return a member as it is stored."""
-    return lzma.compress(raw, check=lzma.CHECK_NONE, filters=[_XZ])
+    return lzma.compress(raw, check=lzma.CHECK_NONE, filters=[XZ])
 
 
 def write_bundle(

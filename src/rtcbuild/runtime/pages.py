@@ -130,15 +130,17 @@ def decode_image(row: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _kind(target: str) -> str:
-    prefix, _, rest = target.partition("_")
-    digits = rest[:-1] if rest.endswith(("a", "f")) else rest
-    if target.isascii():
-        if prefix in ("sm", "compute") and digits.isdigit() and len(digits) in (2, 3):
+def _kind(name: str) -> str:
+    prefix, _, rest = name.partition("_")
+    # By hand, because compiling a regular expression would slow the first launch.
+    if name.isascii() and prefix in ("sm", "compute"):
+        digits = rest[:-1] if rest.endswith(("a", "f")) else rest
+        if digits.isdigit() and len(digits) in (2, 3) and digits[0] != "0":
             return "cubin" if prefix == "sm" else "ptx"
-        if target.startswith("gfx") and target.isalnum() and len(target) < 16:
+    elif name.isascii() and name.startswith("gfx") and len(name) in (6, 7):
+        if name[3:-2].isdigit() and not name[-2:].strip("0123456789abcdef"):
             return "hsaco"
-    raise ValueError(f"{target[:40]!r} is not a target")
+    raise ValueError(f"{name[:40]!r} is not a target")
 
 
 def expect(value: object, kind: type[T], what: str) -> T:

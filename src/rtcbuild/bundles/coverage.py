@@ -1,0 +1,168 @@
+"""Which GPUs and drivers a bundle serves."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rtcbuild.bundles.contents import Contents, Kernel
+from rtcbuild.runtime.records import Image, variant_name
+from rtcbuild.runtime.targets import Target, describe_capability, parse_capability, refusal
+
+if TYPE_CHECKING:
+    from rtcbuild.runtime.targets import Capability
+
+Version = tuple[int, int]
+_Builds = frozenset[tuple[str, Version]]  # The targets of one variant's images, each with its oldest driver.
+
+
+@dataclass(frozen=True)
+class Gpu:
+    capability: Capability
+    name: str
+    first_driver: Version = (0, 0)  # Where the GPU itself is newer than CUDA 12.0.
+
+    @property
+    def label(self) -> str:
+        return "later" if self.capability == LATER else describe_capability(self.capability)
+
+    def __str__(self) -> str:
+        return self.name if self.capability == LATER else f"{self.label} ({self.name})" if self.name else self.label
+
+
+LATER = (99, 0)  # Stands for every GPU yet to come: only plain PTX reaches it.
+_NVIDIA = (
+    Gpu((7, 0), "V100"),
+    Gpu((7, 5), "T4, RTX 20"),
+    Gpu((8, 0), "A100"),
+    Gpu((8, 6), "A10, RTX 30"),
+    Gpu((8, 7), "Jetson Orin"),
+    Gpu((8, 9), "L4, L40, RTX 40"),
+    Gpu((9, 0), "H100, H200"),
+    Gpu((10, 0), "B200", (12, 8)),
+    Gpu((10, 3), "B300", (12, 9)),
+    Gpu((11, 0), "Jetson Thor", (13, 0)),
+    Gpu((12, 0), "RTX 50", (12, 8)),
+    Gpu((12, 1), "DGX Spark", (12, 9)),
+    Gpu(LATER, "future GPUs"),
+)
+_AMD = (
+    Gpu("gfx908", "MI100"),
+    Gpu("gfx90a", "MI210, MI250"),
+    Gpu("gfx942", "MI300"),
+    Gpu("gfx950", "MI350"),
+    Gpu("gfx1030", "RX 6800, 6900"),
+    Gpu("gfx1100", "RX 7900"),
+    Gpu("gfx1201", "RX 9070"),
+)
+_KNOWN = {gpu.capability: gpu for gpu in (*_NVIDIA, *_AMD)}
+
+
+@dataclass(frozen=True)
+class Service:
+    """What a GPU gets. A call here is one label for each type and params axis of a kernel; `when` plays no part."""
+
+    kind: str | None  # "cubin", "ptx" or "hsaco"; "ptx" if any call falls back to it; None if no call is served.
+    driver: Version | None  # The oldest that serves all the served calls.
+    calls: int
+    missing: tuple[str, ...]
+
+    @property
+    def status(self) -> str:
+        """The kind, or "partial" or "none"."""
+        return "none" if self.kind is None else "partial" if self.missing else self.kind
+
+
+def gpu_for(capability: Capability) -> Gpu:
+    return _KNOWN.get(capability) or Gpu(capability, "")
+
+
+def gpus_of_interest(images: Iterable[Image]) -> list[Gpu]:
+    """Return NVIDIA's well-known GPUs, unless the images are all AMD's, and any other that is a target."""
+    own = {parse_capability(target) for target in {image.target for image in images}}
+    amd = {capability for capability in own if isinstance(capability, str)}
+    nvidia = {capability for capability in own if not isinstance(capability, str)}
+    if nvidia or not amd:
+        nvidia |= {gpu.capability for gpu in _NVIDIA if not isinstance(gpu.capability, str)}
+    return [*map(gpu_for, sorted(nvidia)), *map(gpu_for, sorted(amd, key=lambda name: (len(name), name)))]
+
+
+class Coverage:
+    """Answers, for one bundle, what a GPU gets."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._calls = {name: _calls(name, _members(contents, name)) for name in contents.kernels}
+        # Another kernel stands in for these where they have no image, so they do not count against a GPU.
+        self.alternatives = {member for kernel in contents.kernels.values() for member in kernel.record.one_of}
+
+    def calls(self, kernel: str) -> list[str]:
+        return [name for names in self._calls[kernel].values() for name in names]
+
+    def kernel(self, kernel: str, gpu: Gpu, driver: Version | None = None) -> Service:
+        services = []
+        for variants, names in self._calls[kernel].items():
+            kind, oldest = _serve(variants, gpu, driver)
+            services.append(Service(kind, oldest, len(names), () if kind else tuple(names)))
+        return _combine(services)
+
+    def bundle(self, gpu: Gpu, driver: Version | None = None, kernels: Iterable[str] | None = None) -> Service:
+        """Sum up over the named kernels, or over all but the members of a `one_of`."""
+        if kernels is None:
+            kernels = [name for name in self._calls if name not in self.alternatives]
+        return _combine([self.kernel(name, gpu, driver) for name in kernels])
+
+
+def _members(contents: Contents, name: str) -> list[Kernel]:
+    """Return the kernels that a name can run, in order of preference."""
+    found, seen, waiting = [], set(), [name]
+    while waiting:
+        member = waiting.pop()
+        if member not in contents.kernels:
+            if contents.shard:
+                continue
+            raise contents.file.members.damaged(f"{name!r} is one of {member!r}, which is missing")
+        if member not in seen:
+            seen.add(member)
+            kernel = contents.kernels[member]
+            waiting.extend(reversed(kernel.record.one_of))
+            if not kernel.record.one_of:
+                found.append(kernel)
+    return found
+
+
+def _calls(name: str, members: Sequence[Kernel]) -> dict[tuple[_Builds, ...], list[str]]:
+    """Return the names of a kernel's calls, grouped by what their variants were built for."""
+    fixed = [[axis.name for axis in member.record.axes if axis.kind != "tune"] for member in members]
+    common = [axis for axis in fixed[0] if all(axis in others for others in fixed)] if fixed else []
+    variants: dict[str, dict[tuple[str, str], set[tuple[str, Version]]]] = {}
+    for member in members:
+        for image in member.images:
+            call = variants.setdefault(variant_name(name, {axis: image.axes[axis] for axis in common}), {})
+            call.setdefault((image.kernel, repr(image.axes)), set()).add((image.target, image.min_driver))
+    grouped: dict[tuple[_Builds, ...], list[str]] = {}
+    for call_name, call in variants.items():
+        grouped.setdefault(tuple(dict.fromkeys(map(frozenset, call.values()))), []).append(call_name)
+    return grouped
+
+
+@functools.lru_cache(maxsize=4096)
+def _serve(variants: tuple[_Builds, ...], gpu: Gpu, driver: Version | None) -> tuple[str | None, Version | None]:
+    kind, drivers = None, []
+    for builds in variants:
+        runs = [(Target(t), max(d, gpu.first_driver)) for t, d in builds if not refusal(Target(t), gpu.capability)]
+        runs = [(target, needed) for target, needed in runs if driver is None or needed <= driver]
+        if runs:
+            kind = kind or min((target.kind for target, _ in runs), key="ptx".__eq__)
+            drivers += [needed for _, needed in runs]
+    return kind, min(drivers) if kind in ("cubin", "ptx") and gpu.capability != LATER else None
+
+
+def _combine(services: Sequence[Service]) -> Service:
+    return Service(
+        kind=max((service.kind for service in services if service.kind), key="ptx".__eq__, default=None),
+        driver=max((service.driver for service in services if service.driver), default=None),
+        calls=sum(service.calls for service in services),
+        missing=tuple(name for service in services for name in service.missing),
+    )

@@ -1,0 +1,51 @@
+"""Checks the whole of a bundle, where loading it checks only what is used."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from rtcbuild.bundles.contents import Contents, placement, read_contents
+from rtcbuild.runtime.container import RECORD
+from rtcbuild.runtime.members import MAX_BLOCK_BYTES
+from rtcbuild.runtime.pages import Numbering, expect
+from rtcbuild.runtime.programs import check_programs
+
+
+def verify(source: object) -> Contents:
+    """Return a bundle's contents if all of it is sound. Raises BundleError."""
+    contents = read_contents(source)
+    members = contents.file.members
+    try:
+        _check_order(contents)
+    except ValueError as error:
+        raise members.damaged(str(error)) from None
+    for reference in sorted({placement(image)[0] for image in contents.images}):
+        members.read(list(reference), f"the block of code at byte {reference[0]:,}", MAX_BLOCK_BYTES)
+    for name, kernel in contents.kernels.items():
+        for member in kernel.record.one_of:
+            if member not in contents.kernels and contents.shard is None:
+                raise members.damaged(f"{name!r} is one of {member!r}, which is missing")
+        check_programs(kernel.record, kernel.images)
+    return contents
+
+
+def _check_order(contents: Contents) -> None:
+    """Check that a search of the index finds every entry of every page."""
+    members = contents.file.members
+    entries: list[tuple[str, int]] = []
+    for number, (key, reference) in enumerate(zip(members.index["keys"], members.index["pages"], strict=True)):
+        first = len(entries)
+        page = members.read_json(reference, f"page {number}")
+        for name, stored in expect(page.get("kernels"), dict, f"page {number}").items():
+            if name not in contents.kernels:
+                raise ValueError(f"page {number} has kernel {name!r}, which is not listed")
+            section = expect(stored, dict, f"page {number}")
+            count = Numbering(contents.kernels[name].record.axes).count
+            variants = expect(section.get("variants"), list, f"page {number}")
+            if not all(type(variant) is int and 0 <= variant < count for variant in variants):
+                raise ValueError(f"page {number} has a variant that {name!r} does not")
+            entries += [(name, RECORD)] * ("record" in section) + [(name, variant) for variant in variants]
+        if len(entries) == first or list(entries[first]) != key:
+            raise ValueError(f"page {number} does not start where the index says")
+    if any(before >= after for before, after in pairwise(entries)):
+        raise ValueError("its pages are out of order")

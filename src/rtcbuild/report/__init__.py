@@ -1,0 +1,1 @@
+"""Presents bundles and their differences as text, Markdown, JSON and HTML."""
