@@ -12,6 +12,7 @@ from jinja2.utils import Namespace
 MAX_SOURCE = 16 << 20
 MAX_STEPS = 5_000_000
 MAX_BITS = 1024
+MAX_TAGS = 20_000  # Jinja takes about a second to compile 10,000.
 
 _FORMAT_FIELD = re.compile(r"%(?:\(\w*\))?[-+ #0-9.*]*|\{(?:[^{}]|\{\w*\})*\}")
 
@@ -49,7 +50,7 @@ class Meter:
             size = len(value)
         elif isinstance(value, int):
             _allow_bits(value.bit_length())
-            size = value.bit_length() // 3
+            size = 1 + value.bit_length() // 3
         elif isinstance(value, Namespace):
             size = self.weigh(value._Namespace__attrs)
         elif isinstance(value, Collection) and not isinstance(value, Undefined):
@@ -78,6 +79,8 @@ class Meter:
                 self.allow(widest)
             case "batch" | "slice" | "round", _:
                 self.spend(10 * widest)
+            case "sum", [Collection() as items, *_, list() | tuple()]:
+                self.spend(len(items) * sizes[0] >> 6)
             case "indent", [text, *_]:
                 self.allow(widest * len(str(text).splitlines()))
             case "replace", [text, old, *_]:

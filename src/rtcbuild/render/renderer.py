@@ -6,7 +6,7 @@ import functools
 import re
 import shlex
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,6 +22,8 @@ from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.expressions import names
 from rtcbuild.spec.messages import error, listing, quote
 from rtcbuild.spec.model import Kernel, SizeOf, Spec, Text
+from rtcbuild.spec.naming import TARGET_NAMES
+from rtcbuild.spec.text import UNSPELLABLE
 from rtcbuild.spec.values import DType, Labelled, Value
 
 _JINJA = re.compile(r"\{[{%#]")
@@ -33,6 +35,7 @@ class Rendered:
 
     source: str
     name: str  # The template's or source's path from the spec's folder.
+    files: tuple[str, ...]  # `name` and the Jinja files that the source includes or imports, sorted.
     entry: str
     options: tuple[str, ...]  # Defines are here too, as `-DNAME=VALUE`.
     sizeof: str | None  # The type in `shared: {sizeof: ...}`.
@@ -50,6 +53,7 @@ class _Piece:
 
     text: str
     read: Mapping[str, Value | None]
+    files: Set[str] = frozenset()
 
     def holds_for(self, scope: Mapping[str, Value]) -> bool:
         return all(type(now := scope.get(name)) is type(then) and now == then for name, then in self.read.items())
@@ -89,6 +93,8 @@ class _KernelRenderer:
         self._name = templates.name_of(file)
         self._folders = (root, *kernel.include_dirs, file.parent)
         self._latest: dict[str, _Piece] = {}
+        self._last: tuple[Variant, Target, Rendered] | None = None
+        self._lets_use_target = any(names(let.tree).intersection(TARGET_NAMES) for let in kernel.lets.values())
         self._joined = functools.lru_cache(maxsize=1)(self._join)
         self._all_dtypes = {
             str(choice.value) for axis in kernel.axes if axis.kind == "dtype" for choice in axis.choices
@@ -100,6 +106,20 @@ class _KernelRenderer:
         }
 
     def render(self, variant: Variant, target: Target) -> Rendered:
+        if self._last and self._last[0] is variant and self._alike(self._last[1], target):
+            return self._last[2]
+        self._last = None  # A failure leaves `_latest` partly replaced.
+        rendered = self._render(variant, target)
+        self._last = (variant, target, rendered)
+        return rendered
+
+    def _alike(self, last: Target, target: Target) -> bool:
+        """Say whether the last render holds for another target, as it does unless something read the target."""
+        if self._lets_use_target or (last.kind == "hsaco") != (target.kind == "hsaco"):
+            return False
+        return not any(name in piece.read for piece in self._latest.values() for name in TARGET_NAMES)
+
+    def _render(self, variant: Variant, target: Target) -> Rendered:
         kernel = self.kernel
         scope = {**variant.scope(target), "symbol": variant.symbol}
         prelude = self._string(kernel.prelude, scope) if kernel.prelude else _Piece("", {})
@@ -118,6 +138,7 @@ class _KernelRenderer:
         return Rendered(
             source=self._joined(preamble, prelude.text, body.text),
             name=self._name,
+            files=tuple(sorted({self._name, *prelude.files, *body.files})),
             entry=" ".join(entry.text.split()),
             options=(*self._options(scope), *self._defines(scope)),
             sizeof=" ".join(self._string(shared.type, scope).text.split()) if isinstance(shared, SizeOf) else None,
@@ -146,8 +167,8 @@ class _KernelRenderer:
         """Render a template, unless everything that it read last time is still the same."""
         piece = self._latest.get(name)
         if piece is None or not piece.holds_for(scope):
-            text, read = self._templates.render(name, self._context(scope), self._folders)
-            piece = self._latest[name] = _Piece(text, {key: scope.get(key) for key in read})
+            text, run = self._templates.render(name, self._context(scope), self._folders)
+            piece = self._latest[name] = _Piece(text, {key: scope.get(key) for key in run.names}, run.files)
         return piece
 
     def _preamble(
@@ -165,7 +186,11 @@ class _KernelRenderer:
 
     def _join(self, preamble: str, prelude: str, body: str) -> str:
         source = preamble + _ended(prelude) + _ended(body)
-        if len(source.encode(errors="replace")) > MAX_SOURCE:
+        # A compiler would take a zero byte for the end of the source.
+        if odd := UNSPELLABLE.search(source):
+            problem = f"the source of {quote(self.kernel.name)} ({self._name}) holds the character U+{ord(odd[0]):04X}"
+            raise error(self.kernel.at, f"{problem}; remove it, and save the file as UTF-8")
+        if len(source.encode()) > MAX_SOURCE:
             limit = f"the limit of {MAX_SOURCE >> 20} MiB a variant"
             raise error(self.kernel.at, f"the source of {quote(self.kernel.name)} passes {limit}; make it smaller")
         return source

@@ -29,6 +29,7 @@ class Run:
     folders: tuple[Path, ...]
     meter: Meter
     names: set[str] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)
 
 
 # Jinja has no way to pass a value to its hooks, and threads may render at once.
@@ -39,8 +40,10 @@ _DROPPED_FILTERS = ("random", "pprint", "urlize", "xmlattr", "striptags", "attr"
 _CHEAP_FILTERS = ("length", "count", "first", "last", "default", "d")
 # Methods whose results cannot be bounded simply, and which C++ has no use for.
 _DROPPED_METHODS = frozenset({"encode", "expandtabs", "format_map", "to_bytes", "translate"})
+_CHEAP_TESTS = ("defined", "undefined", "none", "string", "number", "mapping", "sequence", "iterable")
+_WHOLE_LIST_METHODS = frozenset({"copy", "count", "index", "insert", "remove", "reverse", "sort"})
 _CALL_STEPS = 15
-_INCLUDE_STEPS = 60
+_INCLUDE_STEPS = 100
 
 
 class _RecordingContext(Context):
@@ -70,7 +73,8 @@ class Sandbox(SandboxedEnvironment):
             if name in _DROPPED_FILTERS:
                 del self.filters[name]
             elif name not in _CHEAP_FILTERS:
-                self.filters[name] = _metered_filter(name, function)
+                self.filters[name] = _with_meter(name, function)
+        self.tests = {name: f if name in _CHEAP_TESTS else _with_meter(name, f) for name, f in self.tests.items()}
         self.filters.update(join=_join, _spend=_spend, _weigh=_weigh)
 
     @staticmethod
@@ -108,7 +112,7 @@ class Sandbox(SandboxedEnvironment):
         owner = getattr(getattr(function, "__wrapped__", function), "__self__", None)
         if isinstance(owner, str):
             return _metered(function.__name__, [owner, *given], call)
-        RUN.get().meter.weigh(given)
+        RUN.get().meter.weigh([owner, *given] if getattr(function, "__name__", "") in _WHOLE_LIST_METHODS else given)
         return call()
 
 
@@ -123,8 +127,8 @@ def _metered(operation: str, operands: Iterable[Any], perform: Callable[[], Any]
     return result
 
 
-def _metered_filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    # Jinja gives a marked filter the environment or a context first.
+def _with_meter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    # Jinja gives a marked filter or test the environment or a context first.
     skipped = int(hasattr(function, "jinja_pass_arg"))
 
     @functools.wraps(function)
@@ -165,15 +169,22 @@ class Instrument(NodeTransformer):
             node.body.insert(0, nodes.ExprStmt(_filtered(nodes.Const(steps), "_spend", node), lineno=node.lineno))
         if isinstance(node, nodes.For) and node.test is not None:
             node.test = nodes.And(_filtered(nodes.Const(_size(node.test) + 2), "_spend", node), node.test)
-        elif isinstance(node, nodes.Import | nodes.FromImport):
-            node.with_context = True  # So that imported macros see the axes.
+        elif isinstance(node, nodes.Import | nodes.FromImport | nodes.Include):
+            # Imported macros then see the axes, and Jinja keeps nothing from one render for the next.
+            node.with_context = True
         elif isinstance(node, nodes.Concat):
             return _filtered(nodes.List(node.nodes), "join", node)
-        elif isinstance(node, nodes.Operand) and node.op in ("in", "notin"):
+        elif isinstance(node, nodes.Operand) and not isinstance(node.expr, nodes.Const):
             node.expr = _filtered(node.expr, "_weigh", node.expr)
-        elif isinstance(node, nodes.List | nodes.Dict) or (isinstance(node, nodes.Tuple) and node.ctx == "load"):
+        elif isinstance(node, nodes.Expr) and _makes_collection(node):
             return _filtered(node, "_weigh", node)
         return node
+
+
+def _makes_collection(node: nodes.Expr) -> bool:
+    if isinstance(node, nodes.Getitem):
+        return isinstance(node.arg, nodes.Slice)
+    return isinstance(node, nodes.List | nodes.Dict) or (isinstance(node, nodes.Tuple) and node.ctx == "load")
 
 
 def _filtered(value: nodes.Expr, name: str, place: nodes.Node) -> nodes.Expr:

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.sandbox import MAX_RANGE
 
-from rtcbuild.render.limits import MAX_SOURCE, Meter
+from rtcbuild.render.limits import MAX_SOURCE, MAX_TAGS, Meter
 from rtcbuild.render.origins import Mark, Origin, read_marks
 from rtcbuild.render.sandbox import RUN, Instrument, Run, Sandbox
 from rtcbuild.runtime.errors import SpecError
@@ -30,6 +31,7 @@ class Templates:
         self._texts: dict[str, str] = {}
         self._strings: dict[str, Text] = {}
         self._string_names: dict[Text, str] = {}
+        self._found: dict[tuple[str, str, tuple[Path, ...]], str] = {}
         self._known: list[Origin] = []
         self._plain = _Environment(self, None)
         self._marking: _Environment | None = None
@@ -59,18 +61,25 @@ class Templates:
 
     def find(self, wanted: str, parent: str) -> str:
         """Return the name of an included file: beside the one that includes it, or in one of the run's folders."""
-        folders = RUN.get().folders
+        run = RUN.get()
+        key = (str(wanted), parent, run.folders)
+        if key not in self._found:
+            self._found[key] = self._search(*key)
+        run.files.add(self._found[key])
+        return self._found[key]
+
+    def _search(self, wanted: str, parent: str, folders: tuple[Path, ...]) -> str:
         paths = [path_from(folder, wanted) for folder in (self._path(parent).parent, *folders)]
         inside = [path for path in paths if any(path.is_relative_to(folder) for folder in folders)]
         if not inside:
             raise ValueError(f"{quote(wanted)} is outside the spec's folder; add its folder to 'include_dirs'")
         return self.name_of(next((path for path in inside if os.path.isfile(path)), inside[0]))
 
-    def render(self, name: str, context: Mapping[str, object], folders: tuple[Path, ...]) -> tuple[str, set[str]]:
-        """Return a template's text and the names that it looked up. Raises TemplateFailure."""
+    def render(self, name: str, context: Mapping[str, object], folders: tuple[Path, ...]) -> tuple[str, Run]:
+        """Return a template's text, and the run that has what it read. Raises TemplateFailure."""
         with _running(Run(folders, Meter())) as run:
             try:
-                return self._plain.get_template(name).render(context), run.names
+                return self._plain.get_template(name).render(context), run
             except SpecError:
                 raise
             except Exception as problem:  # A template's expressions can raise anything that Python can.
@@ -133,13 +142,15 @@ def _reason(problem: Exception, origin: Origin, chain: list[str], context: Mappi
         return (
             f"an include or a macro calls itself without end ({' -> '.join([*repeated, repeated[0]])}); break the cycle"
         )
+    if isinstance(problem, OverflowError) and "MAX_RANGE" in message:
+        return f"a range passes the limit of {MAX_RANGE:,} items; look for a runaway loop"
     if isinstance(problem, jinja2.TemplateNotFound):
         places = "beside this file, beside the spec, or in 'include_dirs'"
         return f"cannot find the template {quote(problem.name)}; it must be {places}"
     if isinstance(problem, jinja2.UndefinedError) and (match := re.fullmatch(r"'(\w+)' is undefined", message)):
         advice = suggestion(match[1], context)
         return message + (advice if advice.endswith("?") else f"; a template sees the axes and build-time lets{advice}")
-    if isinstance(problem, jinja2.TemplateSyntaxError) and re.search(r"\{\{(?!\s)|\{#\s*(pragma|if|def)", origin.text):
+    if isinstance(problem, jinja2.TemplateSyntaxError) and re.search(r"\{\{(?!\s)|\{#|\{%[0-9]", origin.text):
         return f"{message.rstrip('.')}; if the braces are C++, put a space between them or use {{% raw %}}"
     return message or type(problem).__name__
 
@@ -165,7 +176,10 @@ class _Loader(jinja2.BaseLoader):
     ) -> jinja2.Template:
         if not self._templates.has(name):
             raise jinja2.TemplateNotFound(name)
-        tree = environment.parse(self._templates.text(name), name, name)
+        text = self._templates.text(name)
+        if text.count("{{") + text.count("{%") > MAX_TAGS:
+            raise ValueError(f"{quote(name)} passes the limit of {MAX_TAGS:,} Jinja tags a file; write a loop instead")
+        tree = environment.parse(text, name, name)
         if self._known is not None:
             Mark(self._templates.lines(name), self._known).visit(tree)
         Instrument().visit(tree)

@@ -204,7 +204,8 @@ def _fields(node: Node, prefix: str) -> Iterator[Field]:
         if not re.fullmatch(rf"{_MEMBER}(\.{_MEMBER})*", key.text):
             raise error(key.at, f"{quote(key.text)} is not a struct member; write one like q, kv.pages or dims[0]")
         options = {option.text: item for option, item in value.pairs} if isinstance(value, Table) else {}
-        if list(options) == ["struct"]:
+        if "struct" in options:
+            nodes.fields(value, quote(key.text), ("struct",))
             yield from _fields(options["struct"], f"{prefix}{key.text}.")
             continue
         name = key.text.rpartition(".")[2].replace("[", "_").replace("]", "")

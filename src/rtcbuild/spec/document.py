@@ -1,4 +1,4 @@
-"""Builds nodes from YAML text or from Python values, within the limits on a spec's size."""
+"""Builds nodes from YAML text or from Python values."""
 
 from __future__ import annotations
 
@@ -11,13 +11,10 @@ import yaml
 
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.errors import SpecError
+from rtcbuild.spec.limits import MAX_DEPTH, TOO_DEEP, check_size
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Location
 from rtcbuild.spec.nodes import Items, Leaf, Node, Table, is_null
-
-MAX_BYTES = 4 << 20
-MAX_DEPTH = 64
-MAX_NODES = 1_000_000
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
@@ -44,6 +41,7 @@ def parse_yaml(text: str, file: str) -> Node:
         at = Location(file, text.count("\n", 0, odd.start()) + 1)
         raise error(at, f"YAML does not allow the character U+{ord(odd[0]):04X}; remove it")
     try:
+        check_size(yaml.parse(text, Loader=_LOADER), file)
         return _Composer(text, file).document()
     except yaml.MarkedYAMLError as problem:
         raise _explained(problem, text, file) from None
@@ -68,6 +66,8 @@ def _spelled(value: object) -> str:
 def _explained(problem: yaml.MarkedYAMLError, text: str, file: str) -> SpecError:
     lines = _LINE_BREAK.split(text.rstrip())
     marks = [min(mark.line, len(lines) - 1) for mark in (problem.problem_mark, problem.context_mark) if mark] or [0]
+    if "nesting depth" in (problem.problem or ""):  # Newer libyaml has a limit of its own, met while it looks ahead.
+        return error(Location(file, marks[0] + 1), TOO_DEEP)
     context = problem.context or ""
     if "flow" in context:
         advice = f"check the brackets opened on line {marks[-1] + 1}, and quote any value in them that has punctuation"
@@ -83,12 +83,11 @@ def _explained(problem: yaml.MarkedYAMLError, text: str, file: str) -> SpecError
 
 @dataclass(slots=True)
 class _Part:
-    """A node with its place in the text, and its height once aliases are expanded."""
+    """A node with its place in the text."""
 
     node: Node
     start: Any
     end: Any
-    height: int = 0
 
 
 class _Composer:
@@ -97,62 +96,50 @@ class _Composer:
         self._file = file
         self._line_starts = [0, *(match.end() for match in _LINE_BREAK.finditer(text)), len(text)]
         self._events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
-        self._anchors: dict[str, tuple[_Part, int]] = {}
-        self._nodes = 0
+        self._anchors: dict[str, Node] = {}
         self._last = Location(file, 1)
 
     def document(self) -> Node:
         root: Node = Leaf("", self._last)
         for event in self._events:
             if isinstance(event, yaml.NodeEvent):
-                node = self._part(event, 0).node
+                node = self._part(event).node
                 if not is_null(node):
                     if not is_null(root):
                         raise error(node.at, "a spec is one YAML document; remove the '---' above this line")
                     root = node
         return root
 
-    def _part(self, event: Any, depth: int) -> _Part:
+    def _part(self, event: Any) -> _Part:
         if self._last.line != event.start_mark.line + 1:
             self._last = Location(self._file, event.start_mark.line + 1)
-        at, before = self._last, self._nodes
+        at = self._last
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 advice = "define it above this line or, if this is text, put it in quotes"
                 raise error(at, f"no finished anchor is called {quote(event.anchor)}; {advice}")
-            part, size = self._anchors[event.anchor]
-            self._count(size, depth + part.height, at)
-            return _Part(part.node, event.start_mark, event.end_mark, part.height)
+            return _Part(self._anchors[event.anchor], event.start_mark, event.end_mark)
         if event.tag not in _STANDARD_TAGS:
             raise error(at, f"YAML reads {quote(event.tag)} as a tag; put text that starts with '!' in quotes")
         if isinstance(event, yaml.ScalarEvent):
-            self._count(1, depth, at)
             if event.style in ("|", ">"):
                 at = Location(at.file, at.line + 1)  # The text starts on the next line.
             leaf = Leaf(event.value, at, plain=not event.style and not event.tag, block=event.style == "|")
             part = _Part(leaf, event.start_mark, event.end_mark)
         else:
-            self._count(1, depth + 1, at)
-            part = self._collection(event, depth + 1, at)
+            part = self._collection(event, at)
         if event.anchor:
-            self._anchors[event.anchor] = (part, self._nodes - before)
+            self._anchors[event.anchor] = part.node
         return part
 
-    def _count(self, nodes: int, depth: int, at: Location) -> None:
-        self._nodes += nodes
-        if self._nodes > MAX_NODES:
-            raise error(at, f"with its aliases expanded, the spec has more than the limit of {MAX_NODES:,} nodes")
-        if depth > MAX_DEPTH:
-            raise error(at, f"the spec is nested more than the limit of {MAX_DEPTH} levels deep")
-
-    def _collection(self, opening: Any, depth: int, at: Location) -> _Part:
+    def _collection(self, opening: Any, at: Location) -> _Part:
         parts = []
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            parts.append(self._part(event, depth))
+            parts.append(self._part(event))
         mapping = isinstance(opening, yaml.MappingStartEvent)
         children = self._rejoined(parts, mapping) if opening.flow_style else [part.node for part in parts]
         node = _table(children, at) if mapping else Items(tuple(children), at)
-        return _Part(node, opening.start_mark, event.end_mark, 1 + max((part.height for part in parts), default=0))
+        return _Part(node, opening.start_mark, event.end_mark)
 
     def _rejoined(self, parts: list[_Part], mapping: bool) -> list[Node]:
         """Undo YAML's split of `[cdiv(n, 32)]` and `{max: fmaxf(a, b)}` at the commas inside the parentheses."""

@@ -10,7 +10,7 @@ from rtcbuild.spec.arguments import read_arguments
 from rtcbuild.spec.axes import read_axes, read_exclusions
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Expr, Kernel, Launch, Location, SizeOf, Test
-from rtcbuild.spec.naming import check_kernel_name, check_name
+from rtcbuild.spec.naming import check_identifier, check_name
 from rtcbuild.spec.nodes import Items, Leaf, Node, Table
 from rtcbuild.spec.scoping import check_call, resolve
 from rtcbuild.spec.settings import SETTINGS_KEYS, Settings, existing_path, path_from, read_budget, read_settings
@@ -32,7 +32,7 @@ _ELSEWHERE = {
 
 
 def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text: str | None = None) -> Kernel:
-    name = check_kernel_name(key.text, key.at)
+    name = check_identifier(key.text, "a kernel", key.at)
     found = {} if nodes.is_null(node) else nodes.fields(node, f"the kernel {quote(name)}", KERNEL_KEYS, _ELSEWHERE)
     origins = [origin for origin in ("template", "source", "one_of") if origin in found]
     if len(origins) != (source_text is None):

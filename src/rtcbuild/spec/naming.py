@@ -17,22 +17,13 @@ _RESERVED = {
     **dict.fromkeys((*TARGET_NAMES, *DEVICE_NAMES, "symbol", "true", "false"), "it is a built-in name"),
     **dict.fromkeys(dtypes.NAMES, "it is a dtype"),
 }
-_BUNDLE_MEMBERS = ("close", "images", "kernels", "lookup", "name", "preload")
 
 
 def check_name(name: str, what: str, at: Location) -> str:
     """Check the name of something inside a kernel."""
-    _check_identifier(name, what, at)
+    check_identifier(name, what, at)
     if name in _RESERVED:
         raise error(at, f"{what} cannot be called {quote(name)}, because {_RESERVED[name]}; rename it")
-    return name
-
-
-def check_kernel_name(name: str, at: Location) -> str:
-    _check_identifier(name, "a kernel", at)
-    if name in _BUNDLE_MEMBERS:
-        advice = "rename it, and give its function as 'entry'"
-        raise error(at, f"a kernel cannot be called {quote(name)}, because a bundle has its own .{name}; {advice}")
     return name
 
 
@@ -40,11 +31,11 @@ def as_kernel_name(text: str) -> str:
     """Make an allowed kernel name out of a C++ function's name."""
     name = re.sub(r"\W", "_", text, flags=re.ASCII).strip("_")[:100] or "kernel"
     name = f"_{name}" if name[0].isdigit() else name
-    return f"{name}_" if keyword.iskeyword(name) or name in _BUNDLE_MEMBERS else name
+    return f"{name}_" if keyword.iskeyword(name) else name
 
 
-def _check_identifier(name: str, what: str, at: Location) -> None:
-    # These names become identifiers in generated C and Python.
+def check_identifier(name: str, what: str, at: Location) -> str:
+    """Check that a name can be an identifier in generated C and Python."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
         advice = "use up to 128 ASCII letters, digits and underscores, and start with a letter"
         advice = "put a space after the ':'" if ":" in name else advice
@@ -53,3 +44,4 @@ def _check_identifier(name: str, what: str, at: Location) -> None:
         raise error(at, f"{what} cannot be called {quote(name)}, which is a Python keyword; call it '{name}_'")
     if name.startswith("__"):
         raise error(at, f"{what} cannot be called {quote(name)}: C and Python keep names that start with '__'")
+    return name

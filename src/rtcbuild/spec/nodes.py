@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from rtcbuild.spec import expressions
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Expr, Label, Location, Text
+from rtcbuild.spec.text import UNSPELLABLE
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +65,7 @@ def text(node: Node, what: str) -> str:
         raise error(node.at, f"{what} must be one value, not {_shape(node)}{advice}")
     if is_null(node):
         raise error(node.at, f"{what} has no value; if the text starts with '#' or '&', or is 'null', put it in quotes")
-    if not node.plain and (odd := re.search(r"[\x00\ud800-\udfff]", node.text)):
+    if not node.plain and (odd := UNSPELLABLE.search(node.text)):
         raise error(node.at, f"{what} holds the character U+{ord(odd[0]):04X}; remove it")
     return node.text
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec import nodes
-from rtcbuild.spec.document import MAX_BYTES, from_python, parse_yaml
+from rtcbuild.spec.document import from_python, parse_yaml
 from rtcbuild.spec.kernels import BUDGET_KEYS, KERNEL_KEYS, read_kernel
+from rtcbuild.spec.limits import MAX_BYTES
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Kernel, Location, Spec
 from rtcbuild.spec.naming import as_kernel_name
@@ -22,8 +23,10 @@ SPEC_KEYS = ("version", "name", "cuda", "budget", "kernels", *SETTINGS_KEYS)
 _IN_KERNEL = "it belongs in a kernel"
 
 
-def read_spec(path: str | os.PathLike[str], *, archs: Sequence[Target] | None = None) -> Spec:
-    """Read and check a spec file. `archs` replaces its top-level targets. Raises SpecError."""
+def read_spec(
+    path: str | os.PathLike[str], *, archs: Sequence[Target] | None = None, compiler: str | None = None
+) -> Spec:
+    """Read and check a spec file. `archs` and `compiler` replace its top-level ones. Raises SpecError."""
     file = Path(os.path.abspath(path))
     document = parse_yaml(read_text(file, os.fspath(path), MAX_BYTES, strict=True), file.name)
     if nodes.is_null(document):
@@ -38,7 +41,9 @@ def read_spec(path: str | os.PathLike[str], *, archs: Sequence[Target] | None = 
     found = nodes.fields(Table(entries, document.at), "a spec", SPEC_KEYS, dict.fromkeys(KERNEL_KEYS, _IN_KERNEL))
     if archs is not None:
         found.pop("archs", None)
-    settings = read_settings(found, file.parent, Settings(targets=tuple(archs or ())))
+    if compiler is not None:
+        found.pop("compiler", None)
+    settings = read_settings(found, file.parent, Settings(targets=tuple(archs or ()), compiler=compiler))
     listed = nodes.pairs(found.get("kernels"), "'kernels'")
     if not listed:
         raise error(document.at, "the spec has no kernels; add one under 'kernels'")

@@ -62,7 +62,7 @@ def _define_value(node: Node) -> Text | None:
 def read_targets(text: str) -> tuple[Target, ...]:
     """Read targets as people write them. `native` stands for this machine's GPUs."""
     try:
-        return parse_targets(re.sub(r"(?i)\bnative\b", lambda _: _native(), text))
+        return parse_targets(re.sub(r"(?i)\bnative\b", lambda _: _native(), " ".join(text.split())))
     except ValueError as problem:
         raise SpecError(str(problem)[-300:]) from None
 

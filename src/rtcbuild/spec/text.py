@@ -8,6 +8,9 @@ from pathlib import Path
 
 from rtcbuild.runtime.errors import SpecError
 
+# What neither a C string nor UTF-8 can hold.
+UNSPELLABLE = re.compile(r"[\x00\ud800-\udfff]")
+
 
 def decode(data: bytes, name: str, *, strict: bool = False) -> str:
     """Decode UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, and end every line with `\\n`.
