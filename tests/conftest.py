@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.driver import Driver, compile_stand_in  # noqa: E402
 from tests.support.forked import call_in_child  # noqa: E402
+from tests.support.needs import NO_GPU  # noqa: E402
 from tests.support.projects import REPOSITORY  # noqa: E402
 
 # These choose a compiler or the strictness for a whole run. Any other setting would change what the tests see.
@@ -57,3 +58,22 @@ def pytest_pyfunc_call(pyfuncitem):
     arguments = {name: values[name] for name in inspect.signature(pyfuncitem.obj).parameters if name in values}
     call_in_child(lambda: values["driver"].run_test(lambda: pyfuncitem.obj(**arguments)))
     return True
+
+
+def _fail_if_skipped(report):
+    """A strict run has promised every prerequisite but a GPU, so that CI cannot skip a test by accident."""
+    if report.skipped and os.environ.get("RTCBUILD_TEST_STRICT") == "1" and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[-1]
+        if NO_GPU not in reason and not report.nodeid.startswith("tests/gpu/"):
+            report.outcome, report.longrepr = "failed", f"a strict run may not skip. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped((yield))

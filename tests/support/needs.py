@@ -1,14 +1,14 @@
-"""Skips a test whose prerequisite is missing, unless the run has promised every prerequisite."""
+"""Skips a test whose prerequisite is missing. Under RTCBUILD_TEST_STRICT=1 conftest.py fails it instead."""
 
 import functools
 import importlib
 import importlib.util
-import os
 import subprocess
 import sys
 
 import pytest
 
+NO_GPU = "needs an NVIDIA GPU and its driver"
 _PROBE = """
 import ctypes
 cuda = ctypes.CDLL("libcuda.so.1")
@@ -21,12 +21,10 @@ print(major.value, minor.value)
 
 
 def need(condition, reason):
-    """Skip unless `condition` holds. Under RTCBUILD_TEST_STRICT=1 fail, so that CI cannot skip by accident."""
-    if condition:
-        return
-    if os.environ.get("RTCBUILD_TEST_STRICT") == "1":
-        pytest.fail(f"missing prerequisite: {reason}", pytrace=False)
-    pytest.skip(reason, allow_module_level=True)
+    """Skip unless `condition` holds."""
+    __tracebackhide__ = True
+    if not condition:
+        pytest.skip(reason, allow_module_level=True)
 
 
 def need_module(name):
@@ -44,6 +42,5 @@ def gpu_capability():
 
 def need_gpu():
     """Return the GPU's capability. Having none is a skip even in a strict run."""
-    if gpu_capability() is None:
-        pytest.skip("needs an NVIDIA GPU and its driver", allow_module_level=True)
+    need(gpu_capability(), NO_GPU)
     return gpu_capability()

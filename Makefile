@@ -1,0 +1,41 @@
+# `make` builds kernels.yaml, and `make test` runs the tests. Each makes its own virtual environment.
+
+PYTHON ?= python3
+# What pytest is given, as in `make test TESTS="tests/launch -k stream"`.
+TESTS ?=
+
+# An editable install compiles the launcher, so it is repeated when the C changes.
+PACKAGING := pyproject.toml setup.py $(wildcard src/rtcbuild/runtime/native/*.[ch])
+
+.PHONY: bundle test lint clean
+
+bundle: .venv/installed
+	.venv/bin/rtcbuild build kernels.yaml
+
+test: .venv-test/installed
+	.venv-test/bin/python -m pytest $(TESTS)
+
+lint: .venv-test/installed
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+	mkdir -p .packaging
+	$(CC) -std=c11 -O2 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Werror -DPy_LIMITED_API=0x030A0000 \
+	  -isystem "$$(.venv-test/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
+	  -shared -fPIC src/rtcbuild/runtime/native/*.c -o .packaging/warnings.so
+
+clean:
+	rm -rf .venv .venv-test .venv-ci .packaging build dist src/*.egg-info src/rtcbuild/runtime/*.so
+
+.venv/installed: $(PACKAGING)
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable '.[cu12]'
+	touch $@
+
+# PyPI's torch brings several gigabytes of CUDA, so torch is installed only where pip is offered the CPU build.
+.venv-test/installed: $(PACKAGING)
+	$(PYTHON) -m venv .venv-test
+	.venv-test/bin/python -m pip install --quiet --editable '.[cu12,cu13,test]'
+	.venv-test/bin/python -m pip install --quiet 'torch==2.13.0+cpu' 2>/dev/null \
+	  || echo "pip has no CPU build of torch. Its tests are skipped until torch is installed in .venv-test."
+	touch $@
