@@ -23,6 +23,7 @@ FIGURES = {
 }
 MEASURED = (*FIGURES, "size")
 GATES = (*MEASURED, "signatures", "kernels", "gpus", "any")
+_STATUSES = ("none", "partial", "ptx", "cubin", "hsaco")  # From the worst.
 
 Value = int | float | str | None
 _ImageKey = tuple[str, str, tuple[int, int] | None]
@@ -112,6 +113,11 @@ def _gpus(old: Contents, new: Contents, before: Coverage, after: Coverage) -> It
         for (was_text, now_text, worse), names in alike.items():
             subject = "every kernel" if len(names) == len(common) > 1 else listed(names)
             yield Change("gpus", subject, str(gpu), was_text, now_text, worse)
+        # Kernels that came or went, renamed ones among them, can also change what a GPU gets.
+        was, now = before.bundle(gpu), after.bundle(gpu)
+        if not alike and (was.status, was.driver) != (now.status, now.driver):
+            worse = _is_poorer(was, now) or _STATUSES.index(now.status) < _STATUSES.index(was.status)
+            yield Change("gpus", "the bundle", str(gpu), _describe(was), _describe(now), worse)
 
 
 def _is_poorer(was: Service, now: Service) -> bool:

@@ -130,6 +130,8 @@ def limited_by(image: Image) -> str | None:
     )
     if static is None:
         return None
+    if static.blocks and image.block_threads > (image.max_threads or MAX_BLOCK):
+        return "launch bounds"
     if image.occupancy < static.fraction - 0.005:
         return "dynamic shared memory or barriers"  # An image records neither, and nothing else is left.
     return "block size" if static.limit in ("threads", "blocks") else static.limit

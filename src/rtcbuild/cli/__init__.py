@@ -1,7 +1,16 @@
 """The command line: the only part of rtcbuild that prints or exits."""
 
+import sys
+
 from rtcbuild.runtime.errors import Error
+
+# A message can quote a bundle or a spec, which must not be able to steer the terminal.
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
 
 
 class UsageError(Error):
     """The command line is wrong in a way that its parser cannot see."""
+
+
+def print_error(message: str) -> None:
+    print(f"error: {message.translate(_CONTROLS)}", file=sys.stderr)

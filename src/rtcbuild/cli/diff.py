@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from collections import Counter
 
 from rtcbuild.bundles.contents import read_contents
 from rtcbuild.bundles.diff import Gate, compare, parse_gates
+from rtcbuild.cli import print_error
 from rtcbuild.report.changes import changes_json, changes_markdown, changes_text
 
 _FORMATS = {"text": changes_text, "markdown": changes_markdown, "json": changes_json}
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     print(_FORMATS[args.format](args.old, args.new, changes, failures))
     if failures:
         kinds = ", ".join(f"{kind} ({count:,})" for kind, count in Counter(c.kind for c in failures).items())
-        print(f"error: --fail-on caught changes in {kinds}", file=sys.stderr)
+        print_error(f"--fail-on caught changes in {kinds}")
     return 1 if failures else 0
 
 

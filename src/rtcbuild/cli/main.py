@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 import rtcbuild
-from rtcbuild.cli import UsageError
+from rtcbuild.cli import UsageError, print_error
 from rtcbuild.runtime.errors import Error, SpecError
 
 # Each is a module here with `configure(parser)` and `run(args)`. Only the one that runs is imported.
@@ -137,7 +137,7 @@ def _unknown_command(name: str) -> str:
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"error: {message}", file=sys.stderr)
+    print_error(message)
     return status
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import sys
 
 from rtcbuild.bundles.verify import verify
+from rtcbuild.cli import print_error
 from rtcbuild.report.tables import counted, size
 from rtcbuild.runtime.errors import BundleError
 
@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
         try:
             contents = verify(path)
         except BundleError as error:
-            print(f"error: {error}" if path in str(error) else f"error: {path}: {error}", file=sys.stderr)
+            print_error(str(error) if path in str(error) else f"{path}: {error}")
             status = 1
             continue
         counts = f"{counted(len(contents.kernels), 'kernel')}, {counted(len(contents.images), 'image')}"

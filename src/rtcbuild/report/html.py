@@ -11,10 +11,9 @@ from string import Template
 from typing import Any
 
 from rtcbuild.bundles.writer import target_order
-from rtcbuild.report.summary import Summary
+from rtcbuild.report.summary import Summary, oldest_driver
 from rtcbuild.report.tables import printable
 from rtcbuild.runtime.records import variant_name
-from rtcbuild.runtime.targets import describe_capability
 
 _IMAGE_FIELDS = (
     "kernel",
@@ -65,14 +64,16 @@ def _page_data(summary: Summary) -> dict[str, Any]:
             ]
             for kernel in summary["kernels"]
         ],
-        "fields": ["variant", *_IMAGE_FIELDS],
-        "images": [[variant_name(i["kernel"], i["axes"]), *(i[field] for field in _IMAGE_FIELDS)] for i in images],
+        "fields": ["variant", "driver", *_IMAGE_FIELDS],
+        "images": [
+            [variant_name(image["kernel"], image["axes"]), oldest_driver(image), *map(image.get, _IMAGE_FIELDS)]
+            for image in images
+        ],
     }
 
 
 def _cell(service: dict[str, Any]) -> list[object]:
-    driver = service["min_driver"] and describe_capability(service["min_driver"])
-    return [service["kind"], driver, service["served"], service["calls"]]
+    return [service["kind"], oldest_driver(service), service["served"], service["calls"]]
 
 
 def _digest(text: str) -> str:

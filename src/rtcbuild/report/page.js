@@ -13,6 +13,7 @@ const LIMITS = new Map([
   ["shared memory", "#8a63d2"],
   ["dynamic shared memory or barriers", "#c9559c"],
   ["block size", "#e8a020"],
+  ["launch bounds", "#38a9d1"],
   [UNKNOWN, "#8a94a6"],
 ]);
 const KINDS = { cubin: "cubin", ptx: "PTX", hsaco: "hsaco" };
@@ -76,7 +77,7 @@ function gridCell([kind, driver, served, calls]) {
   const partial = served < calls;
   const title = `${KINDS[kind]} for ${served} of ${calls} calls${driver ? `, with a driver for CUDA ${driver} or later` : ""}`;
   const className = partial ? "partial" : kind === "ptx" ? "ptx" : "native";
-  return element("td", { className, title }, partial ? `${served}/${calls}` : KINDS[kind], element("small", {}, driver ?? ""));
+  return element("td", { className, title }, partial ? `${served}/${calls}` : KINDS[kind], " ", element("small", {}, driver ?? ""));
 }
 
 function drawGrid(kernels) {
@@ -158,6 +159,7 @@ function drawCharts() {
 const COLUMNS = [
   ["variant", "Variant"],
   ["target", "Target"],
+  ["driver", "Driver"],
   ["registers", "Registers", count],
   ["scalar_registers", "SGPRs", count],
   ["shared_bytes", "Shared", count],

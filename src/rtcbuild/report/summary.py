@@ -97,13 +97,20 @@ def _images_table(images: Sequence[Mapping[str, Any]]) -> Table:
         [
             variant_name(image["kernel"], image["axes"]),
             image["target"],
+            oldest_driver(image) or "-",
             *(figure(image[field]) for field in fields),
             percent(image["occupancy"]),
             _note(image),
         ]
         for image in images
     ]
-    return Table(["variant", "target", *fields.values(), "occupancy", "note"], rows, 2, len(fields) + 3)
+    return Table(["variant", "target", "driver", *fields.values(), "occupancy", "note"], rows, 2, len(fields) + 4)
+
+
+def oldest_driver(described: Mapping[str, Any]) -> str | None:
+    """Return the CUDA version that an image or a GPU of a summary needs. AMD code needs none."""
+    version = described["min_driver"]
+    return describe_capability(version) if version and described["kind"] != "hsaco" else None
 
 
 def _note(image: Mapping[str, Any]) -> str:
@@ -133,7 +140,7 @@ def _gpus_table(gpus: Sequence[Mapping[str, Any]]) -> Table:
             gpu["capability"],
             gpu["name"],
             _RUNS[gpu["kind"]],
-            f"CUDA {describe_capability(gpu['min_driver'])}" if gpu["min_driver"] else "-",
+            f"CUDA {oldest_driver(gpu)}" if gpu["min_driver"] else "-",
             f"except {listed(gpu['missing'], 3)}" if gpu["status"] == "partial" else "",
         ]
         for gpu in gpus

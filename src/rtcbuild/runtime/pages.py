@@ -99,6 +99,8 @@ def _decode_axis(stored: object) -> AxisRecord:
     names = strings(axis.get("dtypes"), "an axis's dtypes")
     if kind not in ("dtype", "param", "tune") or not labels or not _LABEL_TYPES.issuperset(map(type, labels)):
         raise ValueError("an axis is malformed")
+    if any(type(label) is float and label - label != 0 for label in labels):
+        raise ValueError("a label is not a finite number")
     if kind == "dtype" and (len(names) != len(labels) or not all(name in dtypes.SIZES for name in names)):
         raise ValueError("a type axis has an unknown dtype")
     return AxisRecord(expect(axis.get("name"), str, "an axis's name"), kind, labels, names)
@@ -131,14 +133,13 @@ def decode_image(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _kind(name: str) -> str:
-    prefix, _, rest = name.partition("_")
     # By hand, because compiling a regular expression would slow the first launch.
-    if name.isascii() and prefix in ("sm", "compute"):
-        digits = rest[:-1] if rest.endswith(("a", "f")) else rest
-        if digits.isdigit() and len(digits) in (2, 3) and digits[0] != "0":
+    prefix, _, rest = name.partition("_")
+    digits = rest[:-1] if rest.endswith(("a", "f")) else rest
+    if name.isascii():
+        if prefix in ("sm", "compute") and digits.isdigit() and len(digits) in (2, 3) and digits[0] != "0":
             return "cubin" if prefix == "sm" else "ptx"
-    elif name.isascii() and name.startswith("gfx") and len(name) in (6, 7):
-        if name[3:-2].isdigit() and not name[-2:].strip("0123456789abcdef"):
+        if name[:3] == "gfx" and len(name) < 8 and name[3:-2].isdigit() and not name[-2:].strip("0123456789abcdef"):
             return "hsaco"
     raise ValueError(f"{name[:40]!r} is not a target")
 
