@@ -79,7 +79,11 @@ def choose(name: str | None, targets: Iterable[Target], cuda: int | None = None)
 
 def survey() -> Survey:
     problems: list[str] = []
-    compilers = list(dict.fromkeys(compiler for kind in TITLES for compiler in _working(kind, None, problems)))
+    distinct: dict[str, Compiler] = {}
+    for kind in TITLES:
+        for compiler in _working(kind, None, problems):
+            distinct.setdefault(compiler.identity, compiler)
+    compilers = list(distinct.values())
     for compiler in compilers:
         problems += _missing_parts(compiler)
     if all(compiler.name == "hiprtc" for compiler in compilers):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rtcbuild.compilers.jobs import Job, Module
+from rtcbuild.compilers.jobs import Diagnostic, Job, Module
 
 TITLES = {"nvrtc": "NVRTC", "nvcc": "nvcc", "hiprtc": "hipRTC"}
 OWN_HEADERS = (Path(__file__).parents[1] / "include", Path(__file__).parent / "include/probe")
@@ -28,12 +28,16 @@ class Compiler:
     def description(self) -> str:
         return f"{TITLES[self.name]} {'.'.join(map(str, self.version[:2]))}"
 
-    def compile(self, job: Job, *, pch_dir: Path | None = None) -> Module:
+    def is_authors(self, diagnostic: Diagnostic) -> bool:
+        """An author can do nothing about a warning in the compiler's headers or ours."""
+        return not (diagnostic.file or "").startswith(tuple(f"{folder}/" for folder in self.include_dirs))
+
+    def compile(self, job: Job, *, pch: str | None = None) -> Module:
         """Compile in this process. Raises CompileFailure.
 
         The working directory is the job's root meanwhile, and a compiler that crashes takes the process with it.
-        A `Pool` has neither drawback.
+        A `Pool` has neither drawback. `pch` is as in `Task`.
         """
         from rtcbuild.compilers.driver import compile_job  # Only workers pay for this import.
 
-        return compile_job(self, job, pch_dir)
+        return compile_job(self, job, pch)

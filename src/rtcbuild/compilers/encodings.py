@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import os
-import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -45,9 +44,11 @@ def with_plain_headers(back_end: Callable[[Compiler, Unit], Object], compiler: C
         try:
             if not marked:
                 return back_end(compiler, unit)
+            import tempfile  # Slow to import, and seldom needed.
+
             with tempfile.TemporaryDirectory(prefix="rtcbuild-") as scratch:
                 root = _mirror(Path(os.path.realpath(unit.root)), marked, Path(scratch))
-                return back_end(compiler, replace(unit, root=root, pch_dir=None))
+                return back_end(compiler, replace(unit, root=root, pch=None))
         except CompileFailure as failure:
             named = {d.file for d in failure.diagnostics if d.file and not os.path.isabs(d.file)}
             more = {name for name in named - marked - {unit.name} if _marked_encoding(unit.root / name)}

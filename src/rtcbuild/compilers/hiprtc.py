@@ -47,12 +47,12 @@ def compile_unit(compiler: Compiler, unit: Unit) -> Object:
             root=unit.root,
             options=_options(compiler, unit),
             expressions=[address.text for address in addresses] + carriers,
-            product="Code",
+            products=["Code"],
         )
     except CompileFailure as failure:
         raise probes.explain(failure, asked) from None
     symbols, answers = compiled.lowered[: len(addresses)], compiled.lowered[len(addresses) :]
-    return Object(compiled.code, compiled.log, probes.functions(unit.entries, answers, symbols))
+    return Object(compiled.products["Code"], compiled.log, probes.functions(unit.entries, answers, symbols))
 
 
 def _options(compiler: Compiler, unit: Unit) -> list[str]:

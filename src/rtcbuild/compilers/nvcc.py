@@ -75,14 +75,14 @@ def _carrier(n: int, address: probes.Question) -> probes.Question:
 def _translate(
     compiler: Compiler, unit: Unit, scratch: Path, asked: Sequence[probes.Question], *phase: str
 ) -> tuple[bytes, str]:
-    source, output = scratch / "k.cu", scratch / "k.out"
+    source, output = scratch / "rtcbuild.cu", scratch / "rtcbuild.out"
     source.write_bytes(encode(unit.line_directive + probes.append(unit.source, asked)))
     # nvcc passes arguments through a shell and splits them at commas. A file of them reaches the preprocessor whole.
     host = ["-iquote", unit.folder, "-fmacro-prefix-map=./="]
     host += [f"-I{folder}" for folder in (*unit.options.include_dirs, *OWN_HEADERS)]
     host += [flag for flag in unit.options.flags if flag.startswith(("-D", "-U", "-I"))]
-    (scratch / "host").write_bytes(encode("\n".join(map(quoted, host))))
-    arguments = [*phase, f"-Xcompiler={shlex.quote(f'@{scratch}/host')}", "-Xcicc=--orig_src_path_name=k.cu"]
+    (scratch / "rtcbuild.host").write_bytes(encode("\n".join(map(quoted, host))))
+    arguments = [*phase, f"-Xcompiler={shlex.quote(f'@{scratch}/rtcbuild.host')}", "-Xcicc=--orig_src_path_name=k.cu"]
     if compiler.version >= (12, 9):
         arguments.append(f"-frandom-seed={unit.seed}")
     log = _nvcc(compiler, unit, unit.root, [*arguments, str(source), "-o", str(output)])

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import ctypes
+import re
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from rtcbuild.compilers import probes, rtc
+from rtcbuild.compilers import precompiled, probes, rtc
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure
 from rtcbuild.compilers.options import IMPLIED
+from rtcbuild.compilers.ptx import without_unused_variables
 from rtcbuild.compilers.units import Object, Unit
 
 # nvcc gives every source these two, and kernels count on it.
 _NON_FINITE = ("-DINFINITY=__INFINITY__", "-DNAN=__NAN__")
+_PLAIN_INCLUDE = re.compile(r"#\s*include\s*<(cuda_(fp16|bf16|fp8)\.h|rtcbuild/layout\.cuh|c(stdint|math|float))>")
+_MAY_USE_RUNTIME = re.compile(r"include|\bcuda[A-Z]|CUDA_IPC|_TYPES_H|\b(tex|surf)[\dC]|<<<")
+_MANY_VARIABLES = 16
+_ASSEMBLER_LINE = re.compile(r"^ptxas .*\n?(?: +\d+ bytes stack frame.*\n?)?", re.M)
 
 
 def open_nvrtc(path: Path) -> ctypes.CDLL:
@@ -35,27 +43,38 @@ def version(library: ctypes.CDLL) -> tuple[int, int]:
 def compile_unit(compiler: Compiler, unit: Unit) -> Object:
     asked, addresses = probes.questions(unit.entries), probes.addresses(unit.entries)
     carriers = [f"&rtcb_probe::rtcb_carrier<{probes.answer_type(n)}>" for n in range(len(unit.entries))]
-    product = "LTOIR" if unit.options.lto else "PTX" if unit.target.kind == "ptx" else "CUBIN"
-    try:
-        compiled = rtc.compile_program(
-            open_nvrtc(compiler.path),
+    library, options = open_nvrtc(compiler.path), _options(compiler, unit)
+
+    def translate(source: str, *more: str, target: str = unit.target.name) -> rtc.Compiled:
+        return rtc.compile_program(
+            library,
             "nvrtc",
-            source=probes.append(unit.source, asked),
+            source=probes.append(source, asked),
             name=unit.name,
             root=unit.root,
-            options=_options(compiler, unit),
+            options=[f"-arch={target}", *options, *more],
             expressions=[address.text for address in addresses] + carriers,
-            product=product,
+            products=["LTOIR"] if unit.options.lto else ["PTX", "CUBIN"],
         )
+
+    result = None
+    # A short cut gives the same code or fails. So errors, whatever their cause, are those of the plain compile.
+    with suppress(CompileFailure, OSError):
+        if unit.pch and compiler.version >= (12, 8) and not unit.options.link and not unit.options.lines:
+            # Such headers leave variables to prune, so assembling is put off until that is done.
+            virtual = partial(translate, target=unit.target.name.replace("sm", "compute"))
+            result = _finish(compiler, unit, precompiled.compile_with_header(library, compiler, unit, virtual))
+        elif compiler.version >= (12, 4) and _is_minimal(unit):
+            result = _finish(compiler, unit, translate(unit.source, "--minimal"))
+    try:
+        return result or _finish(compiler, unit, translate(unit.source))
     except CompileFailure as failure:
         raise _explained(failure, asked, addresses) from None
-    symbols, answers = compiled.lowered[: len(addresses)], compiled.lowered[len(addresses) :]
-    return Object(compiled.code, compiled.log, probes.functions(unit.entries, answers, symbols))
 
 
 def _options(compiler: Compiler, unit: Unit) -> list[str]:
     # Without -default-device the host's declarations in <cuda.h>, or in any shared header, are errors.
-    options = [f"-arch={unit.target}", "-Xptxas=-v", "-default-device", *_NON_FINITE]
+    options = ["-Xptxas=-v", "-default-device", *_NON_FINITE]
     options += [f"-I{folder}" for folder in unit.options.include_dirs]
     options += [flag for flag in unit.options.flags if not IMPLIED.fullmatch(flag) and flag != "-O3"]
     options += [f"-I{folder}" for folder in compiler.include_dirs]
@@ -65,6 +84,55 @@ def _options(compiler: Compiler, unit: Unit) -> list[str]:
     if unit.options.link:
         options += ["-rdc=true", "-dlto"] if unit.options.lto else ["-rdc=true"]
     return options
+
+
+def _is_minimal(unit: Unit) -> bool:
+    """Say whether a unit surely does without textures and the runtime API, which take a fifth of a small compile."""
+    text = _PLAIN_INCLUDE.sub("", "\n".join([unit.source, *unit.options.flags]))
+    return not unit.options.link and not _MAY_USE_RUNTIME.search(text)
+
+
+def _finish(compiler: Compiler, unit: Unit, compiled: rtc.Compiled) -> Object:
+    """Read the answers, and drop the variable that NVRTC makes of every `static constexpr` member, used or not.
+
+    One CUB header brings a thousand of them, nine tenths of the cubin. Getting rid of them takes a second run of
+    the assembler, which a few are not worth, unless they would make several entries seem to share variables.
+    """
+    count = len(compiled.lowered) - len(unit.entries)
+    symbols, log = compiled.lowered[:count], compiled.log
+    functions = probes.functions(unit.entries, compiled.lowered[count:], symbols)
+    if unit.options.lto:
+        return Object(compiled.products["LTOIR"], log, functions)
+    ptx, cubin = compiled.products["PTX"].rstrip(b"\0").decode(errors="surrogateescape"), compiled.products["CUBIN"]
+    pruned, dropped = (ptx, 0) if unit.options.link or unit.options.lines else without_unused_variables(ptx, symbols)
+    if unit.target.kind == "ptx":
+        return Object(rtc.encode(pruned), log, functions)
+    worth_it = dropped >= (1 if len(unit.entries) > 1 else _MANY_VARIABLES)
+    if worth_it or not cubin:
+        cubin, assembler_log = _assemble(compiler, unit, pruned if worth_it else ptx)
+        log = _ASSEMBLER_LINE.sub("", log) + "\n" + assembler_log
+    return Object(cubin, log, functions)
+
+
+def _assemble(compiler: Compiler, unit: Unit, ptx: str) -> tuple[bytes, str]:
+    """Run NVRTC's assembler on PTX, which gets to it as inline assembly between two functions that nothing calls.
+
+    The wheels have no other assembler but nvJitLink's, and that makes relocatable code, which is slower.
+    """
+    body = ptx.partition(".address_size 64")[2]
+    assembly = f'R"rtcb(ret; }}\n{body}\n.func rtcb_after() {{)rtcb"'
+    options = [option for option in _options(compiler, unit) if not option.startswith(("-D", "--pre-include"))]
+    compiled = rtc.compile_program(
+        open_nvrtc(compiler.path),
+        "nvrtc",
+        source=f"__device__ __attribute__((used, noinline)) void rtcb_before() {{ asm volatile({assembly}); }}\n",
+        name=unit.name,
+        root=unit.root,
+        options=[f"-arch={unit.target}", *options, *(["--minimal"] if compiler.version >= (12, 4) else [])],
+        expressions=[],
+        products=["CUBIN"],
+    )
+    return compiled.products["CUBIN"], compiled.log
 
 
 def _explained(

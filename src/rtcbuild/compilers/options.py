@@ -47,6 +47,11 @@ class Options:
     lto: bool
 
     @property
+    def lines(self) -> bool:
+        """Whether the code gets line information."""
+        return "-G" in self.flags or "-lineinfo" in self.flags
+
+    @property
     def defines(self) -> list[str]:
         return [flag[2:].partition("=")[0] for flag in self.flags if flag.startswith("-D")]
 

@@ -6,6 +6,7 @@ a process that may have CUDA in it, or imports the user's main module, and it ca
 
 from __future__ import annotations
 
+import fcntl
 import os
 import pickle
 import select
@@ -20,27 +21,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from rtcbuild.compilers.backlog import Backlog, Headers, Task
 from rtcbuild.compilers.capacity import default_jobs
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompilerCrash
 from rtcbuild.compilers.environment import clean_environment
-from rtcbuild.compilers.jobs import Job, Module
+from rtcbuild.compilers.jobs import Module
 from rtcbuild.runtime.errors import CompileError
 
 _START = (
     "import sys; sys.path[:] = sys.argv[5:]; from rtcbuild.compilers.worker import serve;"
     " serve(*map(int, sys.argv[1:4]), sys.argv[4])"
 )
-
-
-@dataclass(frozen=True)
-class Task:
-    key: Any  # The caller's own. It stays in this process.
-    compiler: Compiler
-    job: Job
-    pch_dir: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,6 @@ class Pool:
     def __init__(self, jobs: int | None = None, timeout: float | None = 600.0) -> None:
         self.jobs = max(1, jobs or default_jobs())
         self.timeout = timeout
-        self._queued: deque[Task] = deque()
         self._idle: list[_Worker] = []
         self._busy: dict[_Worker, tuple[Task, float]] = {}
 
@@ -69,45 +61,38 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def add(self, task: Task) -> None:
-        """Queue a task ahead of those that `run` has yet to take."""
-        self._queued.append(task)
-
     def run(self, tasks: Iterable[Task] = ()) -> Iterator[Outcome]:
-        """Yield an outcome for each task as it finishes. A task is taken only when a worker is free for it."""
-        source, finished = iter(tasks), deque[Outcome]()
+        """Yield an outcome for each task as it finishes. Tasks are taken as there is room for them."""
+        waiting, finished = Backlog(tasks, self.jobs), deque[Outcome]()
         try:
             while True:
                 # Workers get their next task before the caller gets a result, so they do not wait on the caller.
-                while len(self._busy) < self.jobs and len(finished) <= 2 * self.jobs:
-                    task = self._queued.popleft() if self._queued else next(source, None)
-                    if task is None:
-                        break
-                    self._start(task)
+                while len(self._busy) < self.jobs and len(finished) <= 2 * self.jobs and waiting.refill():
+                    self._start(waiting)
                 if finished:
                     yield finished.popleft()
                 elif not self._busy:
                     return
-                finished += self._collect(wait=not finished and not self._queued_can_start())
+                finished += self._collect(wait=not finished)
         finally:
-            self._queued.clear()
             self._stop(list(self._busy))
 
     def close(self) -> None:
         """Kill every worker, with whatever it has started."""
         self._stop([*self._busy, *self._idle])
 
-    def _queued_can_start(self) -> bool:
-        return len(self._busy) < self.jobs and bool(self._queued)
-
-    def _start(self, task: Task) -> None:
+    def _start(self, waiting: Backlog) -> None:
         self._stop([worker for worker in self._idle if not worker.usable()])
         if not self._idle:
             self._idle.append(_Worker())
-        worker = self._idle[-1]
+        worker = max(reversed(self._idle), key=lambda worker: waiting.count(worker.headers))
+        task, headers = waiting.take(worker.headers, [other.headers for other in self._busy])
+        # Precompiling makes the first compile slower, so it waits until a second is in sight.
+        pays = headers == worker.headers or (waiting.count(headers) and len(waiting) >= self.jobs - len(self._busy))
+        worker.headers = headers or worker.headers
         self._busy[worker] = (task, time.monotonic())
-        self._idle.pop()
-        worker.send((task.compiler, task.job, task.pch_dir))
+        self._idle.remove(worker)
+        worker.send((task.compiler, task.job, task.pch if pays else None))
 
     def _collect(self, *, wait: bool) -> list[Outcome]:
         if not self._busy:
@@ -150,6 +135,7 @@ class _Worker:
     """A process that leads its own session, so that Ctrl-C reaches only the pool, and one signal ends all of it."""
 
     def __init__(self) -> None:
+        self.headers: Headers = None  # Those that it last compiled for a task with `pch`.
         self._parent = os.getpid()
         try:
             self._scratch = tempfile.mkdtemp(prefix="rtcbuild-")
@@ -159,6 +145,8 @@ class _Worker:
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
+        with suppress(OSError, AttributeError):  # So that sending a long source need not wait for the worker to start.
+            fcntl.fcntl(requests, fcntl.F_SETPIPE_SZ, 1 << 18)
         self._requests, self.replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
         # Without `site` it starts in half the time. The package's own folder is for editable installs.
         path = [str(Path(__file__).parents[2]), *(os.path.abspath(entry) for entry in sys.path if entry)]

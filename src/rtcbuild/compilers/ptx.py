@@ -1,16 +1,19 @@
-"""Read what PTX text declares: its version, and each kernel's registers and bounds."""
+"""Read what PTX text declares: its version, its variables, and each kernel's registers and bounds."""
 
 from __future__ import annotations
 
 import math
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from rtcbuild.compilers.elf import malformed
 from rtcbuild.compilers.jobs import Resources
 
 _FUNCTION = re.compile(r"^(?:\.\w+[ \t]+)*\.(entry|func)\b[ \t]*([\w$]*)", re.M)
 _REGISTERS = re.compile(r"\.reg\s+\.(\w+)\s+[%\w$]+<(\d{1,9})>")
+_MANGLED = re.compile(r"_Z[\w$]+")
+_VARIABLE = re.compile(r"^\.global [ .\w]* (_Z[\w$]+)(?:\[\d+\])?(?: = .*)?;\n", re.M)
 # PTX 8 is CUDA 12, with the same minor number up to here.
 _LATE_12 = {6: 7, 7: 8, 8: 9}
 
@@ -22,6 +25,13 @@ def oldest_driver(text: str) -> tuple[int, int]:
         raise malformed("its PTX has no version")
     major, minor = int(match[1]), int(match[2])
     return (major + 4, _LATE_12.get(minor, minor) if major == 8 else minor)
+
+
+def without_unused_variables(text: str, keep: Iterable[str]) -> tuple[str, int]:
+    """Delete the variables of classes and namespaces that nothing mentions. Also return how many there were."""
+    mentions = Counter([*_MANGLED.findall(text), *keep])
+    unused = {name for name in _VARIABLE.findall(text) if mentions[name] == 1}
+    return _VARIABLE.sub(lambda line: "" if line[1] in unused else line[0], text), len(unused)
 
 
 def ptx_resources(text: str) -> dict[str, Resources]:

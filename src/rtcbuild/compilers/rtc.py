@@ -19,7 +19,7 @@ _working_directory = threading.Lock()
 
 @dataclass(frozen=True)
 class Compiled:
-    code: bytes
+    products: dict[str, bytes]
     log: str
     lowered: list[str]  # The symbol of each name expression; empty if it has none.
 
@@ -62,9 +62,9 @@ def compile_program(
     root: Path,
     options: Sequence[str],
     expressions: Sequence[str],
-    product: str,
+    products: Sequence[str],
 ) -> Compiled:
-    """Compile `source` as the file `name` of the folder `root`, and return the `product`, such as "CUBIN"."""
+    """Compile `source` as the file `name` of the folder `root`, and return the `products`, such as "CUBIN"."""
     program = ctypes.c_void_p()
     if status := library[f"{prefix}CreateProgram"](ctypes.byref(program), encode(source), encode(name), 0, None, None):
         raise CompileFailure.saying(f"{prefix} cannot start a compile: error {status}")
@@ -81,7 +81,7 @@ def compile_program(
             symbol = ctypes.c_char_p()
             library[f"{prefix}GetLoweredName"](program, encode(expression), ctypes.byref(symbol))
             lowered.append((symbol.value or b"").decode(errors="replace"))
-        return Compiled(fetch(library, f"{prefix}Get{product}", program), log, lowered)
+        return Compiled({name: fetch(library, f"{prefix}Get{name}", program) for name in products}, log, lowered)
     finally:
         library[f"{prefix}DestroyProgram"](ctypes.byref(program))
 

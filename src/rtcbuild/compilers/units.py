@@ -26,7 +26,7 @@ class Unit:
     target: Target
     options: Options
     entries: tuple[Entry, ...] = ()
-    pch_dir: Path | None = None
+    pch: str | None = None  # As in `Task`.
     seed: int = 1  # Differs between the units of one job, so that their private names do.
 
     @property

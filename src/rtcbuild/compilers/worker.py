@@ -6,7 +6,6 @@ import os
 import pickle
 import resource
 import select
-import shutil
 import signal
 import threading
 from contextlib import suppress
@@ -25,9 +24,9 @@ def serve(requests: int, replies: int, parent: int, scratch: str) -> None:
     incoming, outgoing = os.fdopen(requests, "rb", closefd=False), os.fdopen(replies, "wb", closefd=False)
     with suppress(EOFError, BrokenPipeError):
         while True:
-            compiler, job, pch_dir = pickle.load(incoming)
+            compiler, job, pch = pickle.load(incoming)
             try:
-                reply = compiler.compile(job, pch_dir=pch_dir)
+                reply = compiler.compile(job, pch=pch)
             except CompileError as error:
                 reply = error
             pickle.dump(reply, outgoing)
@@ -46,5 +45,7 @@ def _watch(requests: int, parent: int, scratch: str) -> None:
 
 
 def _leave(scratch: str) -> None:
+    import shutil  # Slow to import, and a worker is usually killed before it gets here.
+
     shutil.rmtree(scratch, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)  # The worker leads a process group, which has nvcc and its children.

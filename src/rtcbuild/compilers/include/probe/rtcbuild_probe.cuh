@@ -1,6 +1,6 @@
 // Describes C++ types as lists of integers, which probes.py reads back from mangled names.
 // It follows the user's source, whose macros are still in force, so every name here has a prefix.
-// Nothing in it makes code, and it needs only C++11.
+// It needs only C++11, and adds nothing to the output: hence enums, since NVRTC makes a variable of each constant.
 
 struct CUtensorMap_st;
 namespace rtcbuild { struct Layout; }
@@ -18,7 +18,7 @@ template <class rtcb_T> struct rtcb_same { typedef rtcb_T rtcb_type; };
 
 // What a value is: its family, the bytes in one lane, and the number of lanes.
 template <int rtcb_F, int rtcb_B = 0, int rtcb_L = 1> struct rtcb_is {
-  static constexpr int rtcb_family = rtcb_F, rtcb_bytes = rtcb_B, rtcb_lanes = rtcb_L;
+  enum { rtcb_family = rtcb_F, rtcb_bytes = rtcb_B, rtcb_lanes = rtcb_L };
 };
 template <class rtcb_T, bool = __is_enum(rtcb_T), class = void> struct rtcb_value : rtcb_is<rtcb_other> {};
 template <class rtcb_T> struct rtcb_value<rtcb_T, true> : rtcb_value<__underlying_type(rtcb_T)> {};
@@ -76,13 +76,13 @@ RTCB_WIDE(double, double)
 // cuda::std::complex lives in a versioned namespace, so it is known by its shape. That takes in thrust::complex too.
 template <template <class> class rtcb_C, class rtcb_T>
 struct rtcb_value<rtcb_C<rtcb_T>, false, typename rtcb_valid<decltype(((rtcb_C<rtcb_T>*)0)->imag())>::rtcb_type>
-    : rtcb_is<rtcb_value<rtcb_T>::rtcb_family == rtcb_float && sizeof(rtcb_T) >= 4 && sizeof(rtcb_C<rtcb_T>) == 2 * sizeof(rtcb_T)
+    : rtcb_is<+rtcb_value<rtcb_T>::rtcb_family == rtcb_float && sizeof(rtcb_T) >= 4 && sizeof(rtcb_C<rtcb_T>) == 2 * sizeof(rtcb_T)
                   ? rtcb_complex : rtcb_other, 2 * sizeof(rtcb_T)> {};
 
 // Size and alignment; 0 for void, functions and incomplete types.
-template <class, class = void> struct rtcb_extent { static constexpr long long rtcb_size = 0, rtcb_align = 0; };
+template <class, class = void> struct rtcb_extent { enum { rtcb_size = 0, rtcb_align = 0 }; };
 template <class rtcb_T> struct rtcb_extent<rtcb_T, typename rtcb_valid<char[sizeof(rtcb_T[1])]>::rtcb_type> {
-  static constexpr long long rtcb_size = sizeof(rtcb_T), rtcb_align = alignof(rtcb_T);
+  enum : long long { rtcb_size = sizeof(rtcb_T), rtcb_align = alignof(rtcb_T) };
 };
 
 template <class rtcb_T> struct rtcb_bare : rtcb_same<rtcb_T> {};
@@ -92,19 +92,19 @@ template <class rtcb_T> struct rtcb_bare<const volatile rtcb_T> : rtcb_bare<rtcb
 template <class rtcb_T> struct rtcb_bare<rtcb_T* __restrict__> : rtcb_same<rtcb_T*> {};
 template <class rtcb_T> struct rtcb_innermost : rtcb_same<rtcb_T> {};
 template <class rtcb_T, decltype(sizeof 0) rtcb_N> struct rtcb_innermost<rtcb_T[rtcb_N]> : rtcb_innermost<rtcb_T> {};
-template <class> struct rtcb_const { static constexpr int rtcb_flag = 0; };
-template <class rtcb_T> struct rtcb_const<const rtcb_T> { static constexpr int rtcb_flag = 1; };
+template <class> struct rtcb_const { enum { rtcb_flag = 0 }; };
+template <class rtcb_T> struct rtcb_const<const rtcb_T> { enum { rtcb_flag = 1 }; };
 
 // A type of kind K that holds or points to values of type E.
 template <int rtcb_K, class rtcb_T, class rtcb_E, class rtcb_V = typename rtcb_bare<typename rtcb_innermost<rtcb_E>::rtcb_type>::rtcb_type>
 struct rtcb_of : rtcb_extent<rtcb_T> {
   typedef rtcb_value<rtcb_V> rtcb_what;
   typedef rtcb_extent<rtcb_V> rtcb_element;
-  static constexpr long long rtcb_code = rtcb_K + 4 * rtcb_const<rtcb_E>::rtcb_flag + 8 * rtcb_what::rtcb_lanes
-                                         + 256 * rtcb_what::rtcb_family + 65536 * rtcb_what::rtcb_bytes;
+  enum { rtcb_code = rtcb_K + 4 * rtcb_const<rtcb_E>::rtcb_flag + 8 * rtcb_what::rtcb_lanes
+                     + 256 * rtcb_what::rtcb_family + 65536 * rtcb_what::rtcb_bytes };
 };
 template <class rtcb_T> struct rtcb_shape
-    : rtcb_of<rtcb_value<rtcb_T>::rtcb_family < rtcb_char ? rtcb_struct : rtcb_scalar, rtcb_T, rtcb_T> {};
+    : rtcb_of<+rtcb_value<rtcb_T>::rtcb_family < rtcb_char ? rtcb_struct : rtcb_scalar, rtcb_T, rtcb_T> {};
 template <class rtcb_E> struct rtcb_shape<rtcb_E*> : rtcb_of<rtcb_pointer, void*, rtcb_E> {};
 template <class rtcb_E> struct rtcb_shape<rtcb_E&> : rtcb_of<rtcb_pointer, void*, rtcb_E> {};
 template <class rtcb_E, decltype(sizeof 0) rtcb_N> struct rtcb_shape<rtcb_E[rtcb_N]> : rtcb_of<rtcb_array, rtcb_E[rtcb_N], rtcb_E> {};

@@ -1,0 +1,86 @@
+"""Precompile a source's leading headers with NVRTC, and use them again for the next source that starts alike.
+
+NVRTC's file serves only the process that made it, and does not notice a changed header. So a process keeps one, in a
+private folder, for as long as everything that went into it stays the same.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from rtcbuild.compilers.compiler import Compiler
+from rtcbuild.compilers.diagnostics import parse_log
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
+
+    from rtcbuild.compilers.rtc import Compiled
+    from rtcbuild.compilers.units import Unit
+
+_LEADING = re.compile(r"\s+|//(?:\\\n|[^\n])*|/\*.*?\*/|#[ \t]*(\w*)(?:\\\n|//[^\n]*|/\*.*?\*/|[^\n])*\n", re.S)
+# Address space, used only as needed. The default is too small for all of CUB.
+_HEAP_BYTES = 1 << 30
+
+_current: dict[object, TemporaryDirectory[str] | None] = {}  # At most one. None is for headers that give warnings.
+
+
+def leading_includes(source: str) -> str:
+    """Return the source up to the end of its last include that has only directives and comments before it."""
+    end = position = depth = 0
+    included = False
+    while (match := _LEADING.match(source, position)) and match[1] != "line":
+        position, directive = match.end(), match[1] or ""
+        depth += directive.startswith("if") - (directive == "endif")
+        included |= directive == "include"
+        if included and depth == 0:
+            end, included = position, False
+    return source[:end]
+
+
+def compile_with_header(
+    library: ctypes.CDLL, compiler: Compiler, unit: Unit, translate: Callable[..., Compiled]
+) -> Compiled:
+    """Call `translate(source, *options)` so that it makes or uses a precompiled header."""
+    import tempfile  # Slow to import, and most workers never get here.
+
+    head = leading_includes(unit.source)
+    key = (unit.pch, compiler, unit.root, unit.name, unit.target, unit.options, head)
+    if not head:
+        return translate(unit.source)
+    if is_new := key not in _current:
+        _forget()
+        _enlarge_heap(library)
+        _current[key] = tempfile.TemporaryDirectory(prefix="rtcbuild-")
+    if (folder := _current[key]) is None:
+        return translate(unit.source)
+    # Without the pragma, the defines that follow the includes would be part of the header, and they differ by variant.
+    lines = head.count("\n")
+    source = f"{head}#pragma nv_hdrstop\n#line {lines + 1}\n{unit.source[len(head) :]}"
+    try:
+        compiled = translate(source, "--pch", f"--pch-dir={folder.name}", "--pch-messages=false", "--pch-verbose=false")
+    except BaseException:
+        _forget()
+        raise
+    # Whoever used the header would not get its warnings.
+    if is_new and any(
+        found.file and compiler.is_authors(found) and (found.file != unit.name or (found.line or 0) <= lines)
+        for found in parse_log(compiled.log)
+    ):
+        _forget()
+        _current[key] = None
+    return compiled
+
+
+def _forget() -> None:
+    while _current:
+        if folder := _current.popitem()[1]:
+            folder.cleanup()
+
+
+@functools.cache
+def _enlarge_heap(library: ctypes.CDLL) -> None:
+    library.nvrtcSetPCHHeapSize(ctypes.c_size_t(_HEAP_BYTES))
