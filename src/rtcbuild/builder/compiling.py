@@ -63,16 +63,19 @@ class _Run:
         self._shop = workshop
         self._done: dict[str, tuple[Module, Callable[[], bytes], bool]] = {}
         self._apart: set[str] = set()
+        self._failed_together: list[Unit] = []
         self._images: dict[str, int] = {}  # For each unfinished key, how many images wait for it.
         self._ready: deque[Unit] = deque()
         self._elsewhere: list[Unit] = []  # Another build is compiling these.
         self._claims: dict[str, Callable[[], None]] = {}
         self._last_progress = time.monotonic()
         self._announced = False
+        self._changed: set[str] = set()  # Files that were edited during the build.
 
     def finish(self, units: Sequence[Unit]) -> None:
         self._want(units)
-        self._fetch_shared()
+        if self._shop.shared is not None:
+            self._exchange(self._shop.shared)
         if self._ready:
             compilers = sorted({unit.compiler.description for unit in self._ready})
             self._shop.listener.compiling(sum(self._images.values()), compilers)
@@ -84,6 +87,9 @@ class _Run:
                 time.sleep(_POLL_SECONDS)
                 self._ready.extend(self._elsewhere)
                 self._elsewhere.clear()
+        # Only now is it clear that sharing a compile was the fault, and not something passing, such as a full disk.
+        for unit in self._failed_together:
+            self._store(unit, _APART)
 
     def results(self, unit: Unit) -> list[Compiled]:
         if unit.key in self._apart:
@@ -112,10 +118,11 @@ class _Run:
             self._accept(unit, value, cached=True)
         return value is not None
 
-    def _fetch_shared(self) -> None:
-        shared = self._shop.shared
+    def _exchange(self, shared: SharedCache) -> None:
+        """Offer the shared cache what the local one had, and ask it for the rest."""
+        shared.top_up([*self._done, *self._apart], self._sealed)
         asked: set[str] = set()
-        while shared and (missing := {unit.key: unit for unit in self._ready if unit.key not in asked}):
+        while missing := {unit.key: unit for unit in self._ready if unit.key not in asked}:
             asked.update(missing)
             damaged = 0
             for key, sealed in shared.fetch(list(missing)):
@@ -128,6 +135,10 @@ class _Run:
             if damaged:
                 self._shop.listener.warning(f"the shared cache gave {damaged} damaged entries; compiling them here")
 
+    def _sealed(self, key: str) -> bytes | None:
+        value = self._shop.cache.get(key)
+        return None if value is None else seal(key, value)
+
     def _tasks(self) -> Iterator[Task]:
         while self._ready:
             unit = self._ready.popleft()
@@ -136,28 +147,36 @@ class _Run:
             if self._load(unit):  # Another build finished it meanwhile.
                 continue
             if release or time.monotonic() - self._last_progress > _PATIENCE_SECONDS:
-                yield Task(unit, unit.compiler, unit.job)
+                yield Task(unit, unit.compiler, unit.job, unit.reach.digest if unit.reach.heavy else None)
             else:
                 self._elsewhere.append(unit)
 
     def _take(self, outcome: Outcome) -> None:
         unit, module, error = outcome.task.key, outcome.module, outcome.error
         assert isinstance(unit, Unit)
-        if module is not None and not (unit.shifts and joining.has_state(module.code)):
-            value = json.dumps(module.to_json()).encode() + b"\n" + module.code
-        elif error is None or (len(unit.job.entries) > 1 and _is_source_fault(error)):
+        if module is not None:
+            shares_state = bool(unit.shifts) and joining.has_state(module.code)
+            value = _APART if shares_state else json.dumps(module.to_json()).encode() + b"\n" + module.code
+            self._store(unit, value)
+        elif len(unit.job.entries) > 1 and isinstance(error, CompileFailure) and not isinstance(error, CompilerCrash):
             value = _APART  # Alone, each entry either compiles or shows which variant is at fault.
+            self._failed_together.append(unit)
         else:
+            assert error is not None
             if self._shop.keeper:
                 self._shop.keeper.keep(unit, getattr(error, "log", str(error)))
             raise messages.failure(unit, error) from None
-        if changed := unit.reach.changed():
-            self._shop.listener.warning(f"{changed} changed during the build; build again to take the change in")
-        else:
-            self._shop.cache.put(unit.key, value)
-            if self._shop.shared:
-                self._shop.shared.offer(unit.key, seal(unit.key, value))
         self._accept(unit, value, cached=False)
+
+    def _store(self, unit: Unit, value: bytes) -> None:
+        if changed := unit.reach.changed():
+            if changed not in self._changed:
+                self._changed.add(changed)
+                self._shop.listener.warning(f"{changed} changed during the build; build again to take the change in")
+            return
+        self._shop.cache.put(unit.key, value)
+        if self._shop.shared is not None:
+            self._shop.shared.offer(unit.key, seal(unit.key, value))
 
     def _accept(self, unit: Unit, value: bytes, *, cached: bool) -> None:
         if release := self._claims.pop(unit.key, None):
@@ -176,7 +195,3 @@ class _Run:
         self._done[unit.key] = (replace(module, log=""), read, cached)
         if self._announced:
             self._shop.listener.progress(images)
-
-
-def _is_source_fault(error: Exception) -> bool:
-    return isinstance(error, CompileFailure) and not isinstance(error, CompilerCrash)

@@ -27,6 +27,8 @@ _DIRECTIVE = re.compile(r"^[^\S\n]*(?:#|%:)[^\S\n]*(include_next|include|import|
 _HAS_INCLUDE = re.compile(r"__has_(include_next|include|embed)\s*\((.*)")
 _HEADER_NAME = re.compile(r'\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
 _FOLDER_FLAG = re.compile(r"(?:-Xcompiler=)?(?:--system-include|-isystem|-iquote|-idirafter|-I)[=, ]*(.*)", re.DOTALL)
+_HEAVY_LIBRARIES = ("cub/", "thrust/", "cuda/", "cooperative_groups")
+_HEAVY_BYTES = 1 << 20
 
 _Stamp = tuple[int, int, int, int] | None
 
@@ -64,6 +66,16 @@ class Reach:
     size_bytes: int
     external: frozenset[str]  # The includes that the project does not answer.
     _stamps: Mapping[str, _Stamp]
+
+    @property
+    def heavy(self) -> bool:
+        """Whether reading the headers takes so long that precompiling them can pay."""
+        return self.size_bytes > _HEAVY_BYTES or any(name.startswith(_HEAVY_LIBRARIES) for name in self.external)
+
+    @property
+    def spellings(self) -> list[str]:
+        """Every path by which a file was found."""
+        return [path for path, stamp in self._stamps.items() if stamp]
 
     def texts(self) -> Iterator[str]:
         for path in self.files.values():

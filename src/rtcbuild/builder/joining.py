@@ -8,7 +8,7 @@ could then differ from compiling them apart, and each is ruled out:
   So a tail must be plain enough for its names to be read off, the head must not mention them, and the compiler must
   confirm that they are free.
 - `__LINE__` and `__COUNTER__` count through the whole source. They must not be used.
-- Variants would share the head's variables. The compiled module must have none.
+- Variants would share the head's variables. The compiled module must have none but constants.
 
 Whatever is in doubt is compiled apart, and so is a joined source that fails.
 """
@@ -16,10 +16,12 @@ Whatever is in doubt is compiled apart, and so is a joined source that fails.
 from __future__ import annotations
 
 import re
+import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rtcbuild.builder import cxx
+from rtcbuild.compilers.elf import read_elf
 
 _SCOPE = "rtcbuild_variant_"
 _DIRECTIVE = re.compile(r"^[^\S\n]*(?:#|%:)(?![ \t]*pragma[ \t]+unroll\b).*\n?", re.MULTILINE)
@@ -42,7 +44,11 @@ _COUNTERS = frozenset({"__LINE__", "__COUNTER__", "__builtin_LINE", "source_loca
 _UNPREDICTABLE = frozenset({"friend", "operator", "namespace", "_Pragma", "typeid", "__PRETTY_FUNCTION__"})
 # Libraries call these unqualified, to find a user's overload.
 _HOOKS = frozenset({"swap", "iter_swap", "iter_move", "get", "begin", "end", "rbegin", "rend", "size", "data"})
-_PTX_VARIABLE = re.compile(rb"^(?:\.\w+ +)*\.global\b", re.MULTILINE)
+_PTX_VARIABLE = re.compile(r"^(?:\.\w+ +)*\.global (?: *\.\w+(?: \d+|\([^)]*\))?)* +([^\s\[;=]+)", re.MULTILINE)
+# String literals, the maths library's tables, and the constants that NVIDIA's C++ libraries keep in their namespaces.
+_CONSTANT = re.compile(r"\$str|__cudart_|_Z\d+__cccl_|_ZN(?:\d+_INTERNAL_\w+?)?(?:4cuda|3cub|6thrust)\d")
+_ELF_SYMBOL = struct.Struct("<4xBxH16x")  # Its type is in the low half of the first field; the second is its section.
+_ELF_SECTION_TYPE = 3
 
 
 @dataclass(frozen=True)
@@ -111,8 +117,19 @@ def part_at(source: str, line: int) -> int:
 
 
 def has_state(code: bytes) -> bool:
-    """Say whether a cubin or PTX has variables in global memory, which its kernels would share."""
-    return b".nv.global" in code if code.startswith(b"\x7fELF") else bool(_PTX_VARIABLE.search(code))
+    """Say whether a cubin or PTX has variables in global memory, through which its kernels could meet."""
+    is_cubin = code.startswith(b"\x7fELF")
+    names = _cubin_variables(code) if is_cubin else _PTX_VARIABLE.findall(code.decode(errors="replace"))
+    return not all(map(_CONSTANT.match, names))
+
+
+def _cubin_variables(code: bytes) -> list[str]:
+    if b".nv.global" not in code:
+        return []
+    elf = read_elf(code)
+    sections = {number for number, name in enumerate(elf.sections) if name.startswith(".nv.global")}
+    symbols = zip(elf.symbols, _ELF_SYMBOL.iter_unpack(elf.sections[".symtab"].data), strict=True)
+    return [name for name, (kind, section) in symbols if section in sections and kind & 15 != _ELF_SECTION_TYPE]
 
 
 def _declarations(skeleton: str) -> Iterator[tuple[str, bool]]:

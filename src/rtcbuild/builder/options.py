@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rtcbuild.plan import MAX_IMAGES
@@ -29,6 +29,9 @@ class BuildOptions:
     kernel: str | Sequence[str] | None = None
     compiler: str | None = None
     cache_dir: StrPath | None = None
+    cluster: str | None = None
+    remote_cache: str | None = field(default=None, repr=False)  # It may hold a password.
+    remote_cache_read_only: bool = False
     shard: tuple[int, int] | None = None
     debug: bool = False
     lineinfo: bool = False
@@ -49,6 +52,12 @@ class BuildOptions:
             raise SpecError("--kernel needs -o FILE, so that a partial bundle does not replace the whole one")
         if self.shard and not 1 <= self.shard[0] <= self.shard[1]:
             raise SpecError(f"--shard is {self.shard[0]}/{self.shard[1]}; in I/N, I counts from 1 to N")
+        if self.remote_cache_read_only and not self.remote_cache_url:
+            raise SpecError("--remote-cache-read-only needs --remote-cache URL, or RTCBUILD_REMOTE_CACHE")
+
+    @property
+    def remote_cache_url(self) -> str | None:
+        return self.remote_cache or os.environ.get("RTCBUILD_REMOTE_CACHE")
 
     def read(self, source: StrPath | Spec) -> Spec:
         """Read a spec, with `arch` and `compiler` in place of its top-level ones. A `Spec` is taken as it is."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -56,6 +56,9 @@ def build(
     kernel: str | Sequence[str] | None = None,
     compiler: str | None = None,
     cache_dir: StrPath | None = None,
+    cluster: str | None = None,
+    remote_cache: str | None = None,
+    remote_cache_read_only: bool = False,
     shard: tuple[int, int] | None = None,
     debug: bool = False,
     lineinfo: bool = False,
@@ -77,6 +80,9 @@ def build(
         kernel=kernel,
         compiler=compiler,
         cache_dir=cache_dir,
+        cluster=cluster,
+        remote_cache=remote_cache,
+        remote_cache_read_only=remote_cache_read_only,
         shard=shard,
         debug=debug,
         lineinfo=lineinfo,
@@ -97,7 +103,7 @@ def run_build(
     executor: Executor | None = None,
     shared: SharedCache | None = None,
 ) -> BuildResult:
-    """Build, with local worker processes unless an `executor` is given."""
+    """Build a bundle. `executor` and `shared` take the place of those that the options choose."""
     listener = listener or Listener()
     cache = open_cache(options.cache_dir)
     whole = options.read(source)
@@ -109,9 +115,11 @@ def run_build(
 
     with ExitStack() as stack:
         stack.callback(cache.keep_to_limit)
+        if shared is None:
+            shared = stack.enter_context(_shared_cache(options, listener))
         with ExitStack() as workers:
             workshop = Workshop(
-                executor=executor or workers.enter_context(Pool(options.jobs, options.timeout)),
+                executor=executor or workers.enter_context(_executor(options, listener)),
                 cache=cache,
                 spool=Spool(),
                 listener=listener,
@@ -147,6 +155,22 @@ def run_build(
     return BuildResult(
         bundle=output, size_bytes=size, images=len(every), compiled=compiled, compilers=compilers, reasons=reasons
     )
+
+
+def _executor(options: BuildOptions, listener: Listener) -> AbstractContextManager[Executor]:
+    if options.cluster is None:
+        return Pool(options.jobs, options.timeout)
+    from rtcbuild.remote import Cluster
+
+    return Cluster(options.cluster, listener, jobs=options.jobs, timeout=options.timeout)
+
+
+def _shared_cache(options: BuildOptions, listener: Listener) -> AbstractContextManager[SharedCache | None]:
+    if not (url := options.remote_cache_url):
+        return nullcontext()
+    from rtcbuild.remote import RemoteCache
+
+    return RemoteCache(url, listener, read_only=options.remote_cache_read_only)
 
 
 def _plan(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 from rtcbuild.compilers import Outcome, Task
@@ -27,6 +27,9 @@ class SharedCache(Protocol):
 
     def offer(self, key: str, sealed: bytes) -> None:
         """Take an entry that this build made. It should return at once, and must not raise."""
+
+    def top_up(self, keys: Sequence[str], read: Callable[[str], bytes | None]) -> None:
+        """Hear of the entries that the local cache had. Any thread may call `read` for one that the store lacks."""
 
 
 class Listener:

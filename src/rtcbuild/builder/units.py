@@ -27,9 +27,8 @@ from rtcbuild.spec.model import Spec
 
 # Longer runs save little more, leave cores idle, and make a first launch load more code.
 _ENTRIES_PER_COMPILE = 8
-# The least variants that a kernel has, and how many of them then share a source. A small kernel is quick to build
-# anyway, and each of its images stays a cache entry of its own.
-_JOINED_PER_COMPILE = ((96, 8), (16, 4))
+# A kernel with fewer variants is quick to build anyway, and each of its images stays a cache entry of its own.
+_LEAST_TO_JOIN = 16
 # With more text than this the kernel's own work outweighs starting the compiler, and cores are better spent apart.
 _SMALL_BYTES = 32 << 10
 _LINE_OPTION = re.compile(r"(?<![\w-])(-G|-g|--?device-debug|--?lineinfo|--?generate-line-info)\b")
@@ -149,8 +148,7 @@ class Grouper:
             yield Unit(job, compiler, reach, tuple(m for m, _ in placed), tuple(p for _, p in placed))
 
     def _join(self, units: list[Unit], cuts: dict[tuple[str, str], joining.Cut | None]) -> list[Unit]:
-        length = next((length for least, length in _JOINED_PER_COMPILE if len(units) >= least), 1)
-        if length == 1:
+        if len(units) < _LEAST_TO_JOIN:
             return units
         runs: list[list[tuple[Unit, joining.Cut | None]]] = []
         open_runs: dict[object, list[tuple[Unit, joining.Cut | None]]] = {}
@@ -158,7 +156,8 @@ class Grouper:
             part = self._cut(unit, cuts)
             family = _family(unit, part) if part else unit
             run = open_runs.get(family)
-            if run is None or len(run) == length or any(other.job.entries == unit.job.entries for other, _ in run):
+            full = run is not None and len(run) == _ENTRIES_PER_COMPILE
+            if run is None or full or any(other.job.entries == unit.job.entries for other, _ in run):
                 runs.append(run := [])
                 open_runs[family] = run
             run.append((unit, part))

@@ -52,6 +52,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--cache-dir", metavar="DIR", help="default: $RTCBUILD_CACHE_DIR, else ~/.cache/rtcbuild")
     add("--timeout", type=float, metavar="SECONDS", default=BuildOptions.timeout, help="for a compile (default: 600)")
 
+    add = parser.add_argument_group("with other machines").add_argument
+    add("--cluster", metavar="ADDRESS", help="compile on the workers of a Dask scheduler, such as tcp://host:8786")
+    add("--remote-cache", metavar="URL", help="a shared cache in an fsspec store (default: $RTCBUILD_REMOTE_CACHE)")
+    add("--remote-cache-read-only", action="store_true", help="read the shared cache, and write nothing to it")
+
     add = parser.add_argument_group("finding faults").add_argument
     add("--explain", action="store_true", help="say why each image was compiled")
     add("--debug", action="store_true", help="unoptimised code with debug information, for cuda-gdb")
@@ -63,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     names = [field.name for field in dataclasses.fields(BuildOptions)]
     options = BuildOptions(**{name: getattr(args, name) for name in names if name in args})
     started = time.monotonic()
-    with _ending_tidily(), closing(_Terminal(args.quiet)) as terminal:
+    with ending_tidily(), closing(Terminal(args.quiet)) as terminal:
         result = run_build(args.spec, options, listener=terminal)
     for name, reason in result.reasons.items():
         print(f"{name}: {reason}", file=sys.stderr if args.json else sys.stdout)
@@ -74,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-class _Terminal(Listener):
+class Terminal(Listener):
     """Shows a progress bar on a terminal, and a line now and then in a log."""
 
     def __init__(self, quiet: bool) -> None:
@@ -115,7 +120,7 @@ class _Terminal(Listener):
 
 
 @contextmanager
-def _ending_tidily() -> Iterator[None]:
+def ending_tidily() -> Iterator[None]:
     """Treat SIGTERM, which CI systems send to cancel a job, as Ctrl-C."""
     if threading.current_thread() is not threading.main_thread():
         yield
