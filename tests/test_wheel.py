@@ -1,0 +1,120 @@
+"""The wheel: what it holds, and that it works where it is installed, away from the checkout."""
+
+import shutil
+import site
+import sys
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.needs import need
+from tests.support.projects import EXAMPLES, REPOSITORY, run, succeeded
+
+LAUNCHER = "rtcbuild/runtime/_launcher.abi3.so"
+ISOLATED = {"PYTHONPATH": None}
+LAUNCH = """
+import sys, numpy, rtcbuild
+ops = rtcbuild.load(sys.argv[1])
+print(rtcbuild.__file__, ops.lookup("fill", (8, 6)).target)
+try:
+    ops.fill(numpy.zeros(4, "float32"), 1.5, 4, grid=1, block=4)
+except rtcbuild.Error as error:
+    print(error)
+"""
+
+
+def files_under(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A copy of what a wheel is made from, so that building leaves nothing in the real one."""
+    folder = tmp_path_factory.mktemp("checkout")
+    shutil.copytree(
+        REPOSITORY / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__", "*.so", "*.egg-info")
+    )
+    for name in ("pyproject.toml", "setup.py", "README.md"):
+        shutil.copy(REPOSITORY / name, folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(checkout, tmp_path_factory):
+    """The wheel as a release makes it: from the source distribution, which must then be complete too."""
+    folder = tmp_path_factory.mktemp("dist")
+    succeeded(run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, checkout, env=ISOLATED))
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+def install(folder, requirement, **environment):
+    """Install into a new virtual environment that borrows this one's libraries, so that nothing is downloaded."""
+    venv.create(folder)
+    (packages,) = folder.glob("lib/python*/site-packages")
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()), encoding="utf-8")
+    options = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
+    succeeded(run(folder / "bin/python", "-m", "pip", "install", *options, requirement, env=ISOLATED | environment))
+    return folder
+
+
+def build_fill(installed, folder):
+    output = folder / "fill.rtcb"
+    command = [installed / "bin/rtcbuild", "build", EXAMPLES / "01_first/kernels.yaml", "--kernel", "fill"]
+    succeeded(run(*command, "-o", output, cwd=folder, env=ISOLATED))
+    return output
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    return install(tmp_path_factory.mktemp("installed"), wheel)
+
+
+@pytest.fixture(scope="module")
+def bundle(installed):
+    return build_fill(installed, installed)
+
+
+def test_one_wheel_serves_every_python_from_3_10(wheel):
+    assert wheel.name.split("-")[2:4] == ["cp310", "abi3"]
+
+
+def test_wheel_holds_the_whole_package_and_nothing_else(wheel, checkout):
+    with zipfile.ZipFile(wheel) as archive:
+        names = {name for name in archive.namelist() if ".dist-info/" not in name}
+    assert names == {LAUNCHER, *(f"rtcbuild/{name}" for name in files_under(checkout / "src/rtcbuild"))}
+    assert {"rtcbuild/py.typed", "rtcbuild/include/rtcbuild/layout.cuh"} < names
+
+
+def test_packaging_keeps_out_of_the_folder_for_bundles(wheel, checkout):
+    assert not (checkout / "build").exists()
+
+
+def test_installed_wheel_builds_and_launches_with_no_home_and_writes_nothing(installed, bundle, driver, tmp_path):
+    def stamps():
+        return {path: path.stat().st_mtime_ns for path in [*installed.rglob("*"), tmp_path]}
+
+    # Permissions do not bind root, so this looks for writes instead of forbidding them.
+    before = stamps()
+    nowhere = {"HOME": tmp_path / "home", "TMPDIR": tmp_path, "XDG_CACHE_HOME": None, "RTCBUILD_CACHE_DIR": None}
+    output = succeeded(run(installed / "bin/python", "-c", LAUNCH, bundle, cwd=tmp_path, env=ISOLATED | nowhere))
+    location, target = output.split()
+    assert (Path(location).is_relative_to(installed), target) == (True, "sm_80")
+    assert driver.last.scalar(1, "float32") == 1.5
+    assert stamps() == before
+
+
+def test_install_from_git_without_a_c_compiler_does_all_but_launch(checkout, tmp_path):
+    need(shutil.which("git"), "needs git")
+    git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--no-verify", "--message=test"]):
+        succeeded(run(*git, *command))
+    installed = install(tmp_path / "installed", f"git+{checkout.as_uri()}", CC="false")
+    assert list(installed.rglob("_launcher*.so")) == []
+    bundle = build_fill(installed, tmp_path)
+    assert "fill" in succeeded(run(installed / "bin/rtcbuild", "inspect", bundle, env=ISOLATED))
+    found, error = succeeded(run(installed / "bin/python", "-c", LAUNCH, bundle, env=ISOLATED)).split("\n", 1)
+    assert found.endswith(" sm_80")
+    assert "C compiler" in error
