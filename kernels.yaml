@@ -9,10 +9,9 @@ x-common: &common
 x-elementwise: &elementwise
   <<: *common
   tune:
-    PACKS: [1, 2]
     BLOCK: [256, 128, 512]
   launch:
-    grid: cdiv(n, BLOCK * PACKS * VEC)
+    grid: cdiv(n, BLOCK * VEC)
     block: BLOCK
 
 x-elementwise-shapes: &elementwise-shapes
@@ -21,7 +20,7 @@ x-elementwise-shapes: &elementwise-shapes
 
 # A team of threads takes each row, with about HELD elements for each thread. Small teams share a block.
 x-teams: &teams
-  wanted: max(cdiv(cols, HELD), min(cdiv(cols, VEC), 8))
+  wanted: max(cdiv(cols, HELD), LANES)
   team: next_pow2(wanted) if wanted <= 32 else min(32 * cdiv(wanted, 32), 1024)
   teams: max(128 // team, 1)
 
@@ -38,6 +37,7 @@ x-rows: &rows
   let:
     VEC: 16 // T.size if WIDE else 1
     BYTES: VEC * T.size
+    LANES: 8 if WIDE else 32
     <<: *teams
   launch: *team-launch
 
@@ -51,7 +51,7 @@ x-reduce-rows: &reduce-rows
   tune:
     HELD: [128, 64, 32, 256]
   let:
-    VEC: 16 // T.size
+    LANES: 8
     <<: *teams
   args:
     x: in T[*rows, cols]
@@ -83,6 +83,7 @@ kernels:
     <<: *elementwise
     doc: A function of each element of any view.
     template: templates/unary.cu.j2
+    entry: unary
     params:
       op:
         relu: "a < 0 ? 0 : a"
@@ -101,6 +102,7 @@ kernels:
     <<: *elementwise
     doc: A function of two views of one shape. To broadcast, expand the smaller one first.
     template: templates/binary.cu.j2
+    entry: binary
     params:
       op: {add: a + b, sub: a - b, mul: a * b, div: a / b}
     let: {VEC: 16 // T.size}
@@ -117,6 +119,7 @@ kernels:
     <<: *elementwise
     doc: A contiguous copy of any view, in the dtype O.
     template: templates/unary.cu.j2
+    entry: unary
     dtypes:
       T: [float16, bfloat16, float32]
       O: [float16, bfloat16, float32]
@@ -132,6 +135,7 @@ kernels:
     <<: *elementwise
     doc: silu(gate) * up. They can be any views, such as the two halves of one projection.
     template: templates/binary.cu.j2
+    entry: binary
     let: {op: '"gated(a, a) * b"', VEC: 16 // T.size}
     args:
       gate: in strided T[*n]
@@ -179,6 +183,7 @@ kernels:
     <<: *rows
     doc: Softmax over the last dimension.
     template: templates/softmax.cu.j2
+    options: [--ftz=true]  # Halves the cost of an exponential. Results below 1e-38 become 0.
     when: cols % VEC == 0 and aligned(x, BYTES) and aligned(y, BYTES)
     args:
       x: in T[*rows, cols]

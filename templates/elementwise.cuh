@@ -21,33 +21,24 @@ struct View {
     for (int dim = 0; dim < last; ++dim) sizes |= layout.stride[dim];
     return layout.stride[last] == 1 && sizes % VEC == 0 && is_aligned<VEC>(data);
   }
-
-  template <int VEC, int PACKS>
-  __device__ Pack<Pack<T, VEC>, PACKS> read(long long first, int step) const {
-    Pack<Pack<T, VEC>, PACKS> packs;
-#pragma unroll
-    for (int p = 0; p < PACKS; ++p) packs.at[p] = load<VEC>(at(first + p * step));
-    return packs;
-  }
 };
 
-// A block takes blockDim.x * VEC * PACKS elements.
-template <int VEC, int PACKS, class O, class F, class... T>
+template <class O, int VEC, class F, class... T>
+__device__ Pack<O, VEC> map(F f, Pack<T, VEC>... x) {
+  Pack<O, VEC> y;
+#pragma unroll
+  for (int k = 0; k < VEC; ++k) y.at[k] = O(f(float(x.at[k])...));
+  return y;
+}
+
+// A block takes blockDim.x * VEC elements.
+template <int VEC, class O, class F, class... T>
 __device__ void elementwise(O* y, long long n, F f, View<T>... x) {
-  const int step = blockDim.x * VEC;
-  const long long start = (long long)blockIdx.x * (step * PACKS), end = start + step * PACKS;
+  const long long start = (long long)blockIdx.x * (blockDim.x * VEC), end = start + blockDim.x * VEC;
   if (end <= n && is_aligned<VEC>(y) && (x.template has_packs<VEC>() && ...)) {
-    const long long first = start + threadIdx.x * VEC;
-    // As arguments, the loads are all under way before the first is used.
-    [&](auto... in) {
-#pragma unroll
-      for (int p = 0; p < PACKS; ++p) {
-        Pack<O, VEC> out;
-#pragma unroll
-        for (int k = 0; k < VEC; ++k) out.at[k] = O(f(float(in.at[p].at[k])...));
-        store(y + first + p * step, out);
-      }
-    }(x.template read<VEC, PACKS>(first, step)...);
+    const long long i = start + threadIdx.x * VEC;
+    // All the addresses first, so that the loads are under way together.
+    [&](const T*... from) { store(y + i, map<O>(f, load<VEC>(from)...)); }(x.at(i)...);
   } else {
 #pragma unroll 1
     for (long long i = start + threadIdx.x; i < min(end, n); i += blockDim.x) y[i] = O(f(float(*x.at(i))...));

@@ -6,15 +6,24 @@ struct alignas(sizeof(T) * VEC) Pack {
   T at[VEC];
 };
 
+// The compiler may split a copy of a struct, but not one of these.
+template <int BYTES> struct Bits;
+template <> struct Bits<2> { using type = unsigned short; };
+template <> struct Bits<4> { using type = unsigned; };
+template <> struct Bits<8> { using type = uint2; };
+template <> struct Bits<16> { using type = uint4; };
+
 // The address must be aligned to the whole pack.
 template <int VEC, class T>
 __device__ Pack<T, VEC> load(const T* from) {
-  return *reinterpret_cast<const Pack<T, VEC>*>(from);
+  const auto bits = *reinterpret_cast<const typename Bits<sizeof(T) * VEC>::type*>(from);
+  return reinterpret_cast<const Pack<T, VEC>&>(bits);
 }
 
 template <int VEC, class T>
 __device__ void store(T* to, Pack<T, VEC> pack) {
-  *reinterpret_cast<Pack<T, VEC>*>(to) = pack;
+  using Whole = typename Bits<sizeof pack>::type;
+  __stwb(reinterpret_cast<Whole*>(to), reinterpret_cast<const Whole&>(pack));
 }
 
 template <int VEC, class T>

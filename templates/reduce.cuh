@@ -31,7 +31,7 @@ __device__ float fold(const T* x, long long n, long long thread, long long threa
 }
 
 template <class Op, class T>
-__global__ void __launch_bounds__(1024) reduce_rows(const T* x, T* y, long long rows, long long cols) {
+__global__ void __launch_bounds__(1024, 1) reduce_rows(const T* x, T* y, long long rows, long long cols) {
   const long long row = team_index();
   const float result = across_team<Op>(fold<Op>(x + row * cols, row < rows ? cols : 0, threadIdx.x, blockDim.x));
   if (row < rows && threadIdx.x == 0) y[row] = T(result);
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(1024) reduce_rows(const T* x, T* y, long long 
 
 // Each block leaves a partial result, and the last to finish combines them.
 template <class Op, class T>
-__global__ void __launch_bounds__(1024) reduce_all(const T* x, T* y, float* partial, unsigned* finished, long long n) {
+__global__ void __launch_bounds__(1024, 1) reduce_all(const T* x, T* y, float* partial, unsigned* finished, long long n) {
   const long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
   float result = across_team<Op>(fold<Op>(x, n, thread, (long long)gridDim.x * blockDim.x));
   bool last = false;

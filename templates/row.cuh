@@ -4,15 +4,17 @@
 #include "pack.cuh"
 #include "team.cuh"
 
-template <class T, int VEC, int HELD>
+// LANES neighbouring threads read a run of packs together, and then the runs that follow it. A thread's packs are so a
+// constant distance apart, and need only one address between them.
+template <class T, int VEC, int HELD, int LANES>
 class Row {
  public:
   // A team past the last row gets an empty one, because it must still reach the block's barriers.
-  __device__ Row(const T* x, long long rows, long long cols)
-      : start_(team_index() * cols), x_(x + start_), cols_(team_index() < rows ? cols : 0) {
+  __device__ Row(const T* x, long long rows, long long cols) : x_(x), cols_(cols), rows_(rows) {
+    left_ = team_index() < rows ? min(cols - first(), (long long)PACKS * STEP) : 0;
 #pragma unroll
-    for (int p = 0; p < HELD / VEC; ++p) {
-      if (column(p) < cols_) held_[p] = load<VEC>(x_ + column(p));
+    for (int p = 0; p < PACKS; ++p) {
+      if (p * STEP < left_) held_[p] = load<VEC>(x + start() + first() + p * STEP);
     }
   }
 
@@ -34,12 +36,15 @@ class Row {
       const Pack<T, VEC> w = load_or(weight, col, 1), b = load_or(bias, col, -0.0f);
 #pragma unroll
       for (int k = 0; k < VEC; ++k) x.at[k] = T(f(float(x.at[k])) * float(w.at[k]) + float(b.at[k]));
-      store(y + start_ + col, x);
+      store(y + start() + col, x);
     });
   }
 
  private:
-  __device__ static unsigned column(int pack) { return (pack * blockDim.x + threadIdx.x) * VEC; }
+  static constexpr int PACKS = HELD / VEC, STEP = LANES * VEC;
+
+  __device__ static long long first() { return (threadIdx.x / LANES * LANES * PACKS + threadIdx.x % LANES) * VEC; }
+  __device__ long long start() const { return team_index() * cols_; }
 
   __device__ static Pack<T, VEC> load_or(const T* from, long long col, float absent) {
     Pack<T, VEC> pack;
@@ -51,15 +56,18 @@ class Row {
   template <class F>
   __device__ void for_packs(F f) const {
 #pragma unroll
-    for (int p = 0; p < HELD / VEC; ++p) {
-      if (column(p) < cols_) f(column(p), held_[p]);
+    for (int p = 0; p < PACKS; ++p) {
+      if (p * STEP < left_) f(first() + p * STEP, held_[p]);
     }
+    if (team_index() >= rows_) return;
 #pragma unroll 1
-    for (long long col = column(HELD / VEC); col < cols_; col += blockDim.x * VEC) f(col, load<VEC>(x_ + col));
+    for (long long col = blockDim.x * HELD + threadIdx.x * VEC; col < cols_; col += blockDim.x * VEC) {
+      f(col, load<VEC>(x_ + start() + col));
+    }
   }
 
-  const long long start_;
   const T* const x_;
-  const long long cols_;
-  Pack<T, VEC> held_[HELD / VEC];
+  const long long cols_, rows_;
+  int left_;  // Columns from this thread's first on, as far as it holds them.
+  Pack<T, VEC> held_[PACKS];
 };

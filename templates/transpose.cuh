@@ -4,7 +4,7 @@
 
 // A block of THREADS takes one tile. Blocks go down the input's columns if DOWN, else along its rows.
 template <class T, int TILE, int VEC, int THREADS, bool DOWN>
-__global__ void __launch_bounds__(THREADS) transpose(const T* __restrict__ x, T* y, long long rows, long long cols) {
+__global__ void __launch_bounds__(THREADS, 4) transpose(const T* __restrict__ x, T* y, long long rows, long long cols) {
   constexpr int WIDTH = TILE / VEC, STEP = THREADS / WIDTH;
   // Pack p of row r lies at p ^ (r / VEC), which spreads a column over the banks.
   __shared__ Pack<T, VEC> tile[TILE][WIDTH];
@@ -15,13 +15,14 @@ __global__ void __launch_bounds__(THREADS) transpose(const T* __restrict__ x, T*
   const long long left = (long long)(DOWN ? index / down : index % across) * TILE;
   const int height = min(rows - top, (long long)TILE), width = min(cols - left, (long long)TILE);
   const int p = threadIdx.x % WIDTH, first = threadIdx.x / WIDTH;
-  x += (matrix * rows + top) * cols + left + p * VEC;
+  // Past the edge a thread reads the edge again, which costs less than a branch.
+  x += (matrix * rows + top) * cols + left + min(p * VEC, width - VEC);
   y += (matrix * cols + left) * rows + top + p * VEC;
 
 #pragma unroll
   for (int i = 0; i < TILE / STEP; ++i) {
     const int r = first + i * STEP;
-    tile[r][p ^ (r / VEC)] = r < height && p * VEC < width ? load<VEC>(x + r * cols) : Pack<T, VEC>{};
+    tile[r][p ^ (r / VEC)] = load<VEC>(x + min(r, height - 1) * cols);
   }
   __syncthreads();
 #pragma unroll

@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 
 from rtcbuild.checking.cases import Case
 from rtcbuild.checking.inputs import Operand, can_broadcast, is_inexact, numpy_dtype
+from rtcbuild.report.tables import counted
 
 GUARD_BYTES = 16384
+_ALIGNMENT = 256  # What the driver's allocations have.
 _INPUT_GUARD = 0xFF
 _OUTPUT_GUARD = 0x4D
 _INTEGER_POISON = 0xA5
@@ -28,12 +30,13 @@ _SLICE_GAP = 16  # Elements between the rows of a sliced view: rows stay as alig
 class Guarded:
     """One array's memory as the kernel should find it. `offset` and `strides` count elements."""
 
-    def __init__(self, operand: Operand, case: Case, guard_bytes: int = GUARD_BYTES) -> None:
+    def __init__(self, operand: Operand, case: Case, guard_bytes: int) -> None:
         self.operand = operand
         self._dtype = numpy_dtype(operand.dtype)
         self._written = operand.declared.role != "in"
         size = self._dtype.itemsize
         self.strides = _strides(operand, case)
+        guard_bytes = -(-guard_bytes // _ALIGNMENT) * _ALIGNMENT
         self.offset = guard_bytes // size + (operand.declared.name in case.misaligned)
         reach = sum((count - 1) * stride for count, stride in zip(operand.shape, self.strides, strict=True))
         self._span = reach + 1 if math.prod(operand.shape) else 0
@@ -68,18 +71,14 @@ class Guarded:
                 where = f"{first - self._span + 1:,} past its last"
             else:
                 where = f"in a gap of the view, at offset {first:,}"
-            return "out of bounds", f"{elements(count)} written outside '{name}'; the first is {where}"
+            return "out of bounds", f"{counted(count, 'element')} written outside '{name}'; the first is {where}"
         if touched is not None:
-            return "changed input", f"'{name}' is an input, but has {elements(int(touched.sum()))} changed"
+            return "changed input", f"'{name}' is an input, but has {counted(int(touched.sum()), 'element')} changed"
         return None
 
     def _elements(self, memory: NDArray[np.uint8]) -> NDArray[Any]:
         strides = [stride * self._dtype.itemsize for stride in self.strides]
         return as_strided(memory.view(self._bits)[self.offset :], self.operand.shape, strides)
-
-
-def elements(count: int) -> str:
-    return f"{count:,} element{'s' * (count != 1)}"
 
 
 def _poison(dtype: str, size: int) -> bytes:

@@ -83,7 +83,7 @@ class Reference:
         answers = answer if isinstance(answer, tuple) else (answer,)
         if len(answers) != len(written):
             raise ReferenceFailedError(
-                f"{self._name} returned {len(answers)} value(s), but the kernel writes {listing(written) or 'nothing'}; "
+                f"{self._name} gave {len(answers)} value(s), but the kernel writes {listing(written) or 'nothing'}; "
                 "return them as a tuple in that order, or as a dict"
             )
         return dict(zip(written, answers, strict=True))

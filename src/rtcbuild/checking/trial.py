@@ -1,0 +1,132 @@
+"""Puts one case's arrays on the GPU, runs an image on them, and judges what it did. This runs in a worker."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import rtcbuild
+from rtcbuild.checking.cases import Case
+from rtcbuild.checking.compare import mismatch
+from rtcbuild.checking.guards import Guarded
+from rtcbuild.checking.inputs import make_inputs
+from rtcbuild.checking.reference import Reference, ReferenceFailedError
+from rtcbuild.checking.subjects import Entrant, Subject
+from rtcbuild.runtime.errors import ArgumentError, DriverError, LaunchError
+from rtcbuild.runtime.targets import Target
+
+Memory = Mapping[str, NDArray[np.uint8]]
+Finding = tuple[str, str]  # A kind and a description.
+
+
+class Trial:
+    """Making one uses only the host, and can raise ImpossibleCaseError."""
+
+    def __init__(self, subject: Subject, case: Case, seed: int, guard_bytes: int) -> None:
+        self._subject, self._case = subject, case
+        group, first = subject.group, subject.entrants[0]
+        variant = next(variant for variant in group.variants if variant.labels == first.labels)
+        self._inputs = make_inputs(group.kernel, subject.test, variant.scope(Target(first.target)), case, seed)
+        self._guarded = {name: Guarded(operand, case, guard_bytes) for name, operand in self._inputs.operands.items()}
+        self._memory: dict[str, Any] = {}
+        self._keywords: dict[str, object] = {}
+        self._changed = list(self._guarded)
+        self._last: tuple[Memory, Finding | None] | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return all(0 in operand.shape for operand in self._inputs.operands.values())
+
+    def allocate(self) -> None:
+        inputs = self._inputs
+        self._keywords = {**inputs.scalars, **{name: inputs.sizes[name] for name in inputs.unbound}}
+        for name, guarded in self._guarded.items():
+            try:
+                memory = self._memory[name] = rtcbuild.DeviceArray(guarded.before.shape, "uint8")
+            except DriverError as problem:
+                where = f"{self._subject.group.name} at {self._case.name}"
+                raise DriverError(f"{where}: {problem}; use fewer jobs or a smaller shape") from None
+            operand = guarded.operand
+            self._keywords[name] = memory.view(operand.shape, guarded.strides, operand.dtype, guarded.offset)
+
+    def objection(self, entrant: Entrant) -> str | None:
+        """Say why the launcher would not give this call to the image, if it would not."""
+        try:
+            self._kernel(entrant).explain(**self._keywords)
+        except (ArgumentError, LaunchError) as problem:
+            return str(problem)
+        return None
+
+    def launcher(self, entrant: Entrant) -> Callable[[], object]:
+        return functools.partial(self._kernel(entrant), **self._keywords)
+
+    def restore(self, *roles: str) -> None:
+        """Put back what the arrays of these roles held, and whatever else may have changed."""
+        for name, guarded in self._guarded.items():
+            if name in self._changed or guarded.operand.declared.role in roles:
+                self._memory[name].copy_from(guarded.before)
+        self._changed = []
+
+    def run(self, entrant: Entrant) -> Memory:
+        """Launch the image, and return what the arrays and their guard bands then hold."""
+        self.restore()
+        self.launcher(entrant)()
+        rtcbuild.Device().synchronize()
+        return {name: memory.numpy() for name, memory in self._memory.items()}
+
+    def judge(self, after: Memory) -> Finding | None:
+        """Return what is wrong with the result of `run`, if anything is."""
+        self._changed = [name for name, guarded in self._guarded.items() if not _same(guarded.before, after[name])]
+        changed = {name: after[name] for name in self._changed}
+        # Images often agree to the bit, and comparing with a tolerance is most of a test's time.
+        if self._last is None or not _same_arrays(self._last[0], changed):
+            self._last = changed, self._first_finding(after)
+        return self._last[1]
+
+    def _first_finding(self, after: Memory) -> Finding | None:
+        for name in self._changed:
+            if finding := self._guarded[name].trespass(after[name]):
+                return finding
+        if isinstance(self._expected, str):
+            return "reference", self._expected
+        test = self._subject.test
+        for name, expected in self._expected.items():
+            got, unwritten = self._guarded[name].values(after[name]), self._guarded[name].unwritten(after[name])
+            if finding := mismatch(name, got, expected, unwritten, test.rtol, test.atol):
+                return finding
+        return None
+
+    @functools.cached_property
+    def _expected(self) -> Mapping[str, NDArray[Any]] | str:
+        """Worked out late, so that the reference never sees a call that the spec refuses."""
+        written = [operand for operand in self._inputs.operands.values() if operand.declared.role != "in"]
+        if all(0 in operand.shape for operand in written):
+            return {}
+        group = self._subject.group
+        try:
+            return Reference(group.kernel, self._subject.test).expected(self._inputs, group.axes)
+        except ReferenceFailedError as problem:
+            return f"{problem}{'' if self._case.listed else '. If the call makes no sense, refuse it with `require`'}"
+
+    def _kernel(self, entrant: Entrant) -> Any:
+        return _load(self._subject.bundle)[entrant.kernel].select(**entrant.labels, arch=entrant.target)
+
+
+@functools.cache
+def _load(bundle: Path) -> Any:
+    return rtcbuild.load(bundle)
+
+
+def _same(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> bool:
+    whole = first.size // 8 * 8  # Eight bytes at a time is several times faster.
+    head = np.array_equal(first[:whole].view(np.uint64), second[:whole].view(np.uint64))
+    return head and np.array_equal(first[whole:], second[whole:])
+
+
+def _same_arrays(first: Memory, second: Memory) -> bool:
+    return first.keys() == second.keys() and all(_same(first[name], second[name]) for name in first)

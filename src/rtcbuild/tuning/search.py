@@ -1,0 +1,169 @@
+"""Checks and races the variants that the tuning file lacks results for, and saves each winner as it is found."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rtcbuild.checking.cases import Case, all_cases, extent, listed_cases
+from rtcbuild.checking.signature import dimensions
+from rtcbuild.checking.subjects import Entrant, Session, Subject
+from rtcbuild.checking.suite import Examination, Examiner, Failure, Report
+from rtcbuild.checking.workers import Lost
+from rtcbuild.runtime.targets import Target, describe_capability
+from rtcbuild.spec.model import Spec
+from rtcbuild.tuning.apply import Freshness
+from rtcbuild.tuning.file import read_results, tuning_path, write_results
+from rtcbuild.tuning.race import Race
+from rtcbuild.tuning.results import Result, Winner, with_ranges
+
+# The first variant listed wins if it is this close to the fastest. Noise then neither churns the file nor keeps
+# variants from being pruned.
+_TIE = 1.01
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """A variant that may not win at any shape, because it failed a check."""
+
+    entrant: Entrant
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The outcome at one shape: a winner, or else why there is none. `times` is empty for an earlier run's winner."""
+
+    subject: Subject
+    case: Case
+    winner: Winner | None
+    times: Sequence[float] = ()
+    problem: str = ""
+
+
+class Search:
+    """One run of `rtcbuild tune`. `force` measures again what the file already has."""
+
+    def __init__(self, spec: Spec, session: Session, seed: int, *, force: bool) -> None:
+        self._spec, self._session, self._seed = spec, session, seed
+        self._freshness = Freshness(spec)
+        self._earlier = () if force else self._read()
+        self.subjects = [one for one in map(_contenders, session.subjects) if len(one.entrants) > 1]
+        self.shapes = sum(len(_shapes(subject)) for subject in self.subjects)
+        self._results = {id(subject): self._start(subject) for subject in self.subjects}
+
+    def run(self) -> Iterator[Dropped | Decision]:
+        workers = self._session.workers
+        examiner = Examiner(workers, self._seed)
+        self._save()
+        for subject in self.subjects:
+            for case in _shapes(subject):
+                if winner := self._winner(subject, case):
+                    yield Decision(subject, case, winner)
+            if missing := self._missing(subject):
+                # The test's cases too, because a winner serves a whole range of sizes.
+                cases = {case.name: case for case in (*all_cases(subject.group, subject.test), *missing)}
+                examiner.add(subject, list(cases.values()))
+        for job, news in workers.run():
+            if isinstance(job, Examination):
+                if report := examiner.hear(job, news):
+                    yield from self._start_races(report)
+            elif isinstance(job, Race) and isinstance(news, Lost):
+                yield Decision(job.subject, job.case, None, problem=f"{news.kind} while timing: {news.message}")
+            elif isinstance(job, Race) and isinstance(news, list):
+                yield self._decide(job, news)
+
+    def _start(self, subject: Subject) -> Result:
+        """Return the subject's result, with those earlier winners that still count."""
+        group, hardware = subject.group, self._session.hardware
+        target = max((Target(entrant.target) for entrant in subject.entrants), key=lambda t: (t.kind != "ptx", t.cc))
+        result = Result(
+            gpu=hardware.name,
+            capability=describe_capability(hardware.capability),
+            kernel=group.kernel.name,
+            axes=group.axes,
+            target=target.name,
+            fingerprint=self._freshness.fingerprint(group.kernel.name, group.axes, target) or "",
+            winners=(),
+        )
+        for earlier in self._earlier:
+            if result.replaces(earlier) and (earlier.target, earlier.fingerprint) == (target.name, result.fingerprint):
+                wanted = [_sizes(subject, case) for case in _shapes(subject)]
+                winners = tuple(winner for winner in earlier.winners if winner.shape in wanted)
+                return earlier if winners == earlier.winners else _with_winners(result, subject, winners)
+        return result
+
+    def _winner(self, subject: Subject, case: Case) -> Winner | None:
+        sizes = _sizes(subject, case)
+        return next((winner for winner in self._results[id(subject)].winners if winner.shape == sizes), None)
+
+    def _missing(self, subject: Subject) -> list[Case]:
+        return [case for case in _shapes(subject) if not self._winner(subject, case)]
+
+    def _start_races(self, report: Report) -> Iterator[Dropped | Decision]:
+        subject = report.subject
+        yield from (Dropped(record.entrant, record.failures[0]) for record in report.records if record.failures)
+        for case in self._missing(subject):
+            if sound := [one.entrant for one in report.records if case.name in one.cases and not one.failures]:
+                # Ahead of the other checks, so that an interruption loses little.
+                self._session.workers.add(Race(subject, case, sound, self._seed), first=True)
+            else:
+                refusals = (failure.message for failure in report.refused if failure.case == case.name)
+                yield Decision(subject, case, None, problem=next(refusals, "no variant ran it and passed its checks"))
+
+    def _decide(self, race: Race, times: Sequence[float]) -> Decision:
+        subject = race.subject
+        entrant, taken = next(pair for pair in zip(race.entrants, times, strict=True) if pair[1] <= _TIE * min(times))
+        choice = {axis: label for axis, label in entrant.labels.items() if axis not in subject.group.axes}
+        winner = Winner(choice=choice, shape=_sizes(subject, race.case), microseconds=round(taken, 1))
+        result = self._results[id(subject)]
+        self._results[id(subject)] = _with_winners(result, subject, [*result.winners, winner])
+        self._save()
+        return Decision(subject, race.case, winner, times)
+
+    def _read(self) -> tuple[Result, ...]:
+        return read_results(tuning_path(self._spec))
+
+    def _save(self) -> None:
+        """Merge into the file as it is now, which a run on another kind of GPU may have added to."""
+        before = self._read()
+        ours = [result for result in self._results.values() if result.winners]
+        kept = [old for old in before if not (any(new.replaces(old) for new in ours) or self._is_orphan(old))]
+        names = [kernel.name for kernel in self._spec.kernels]
+        merged = sorted(
+            [*kept, *ours],
+            key=lambda one: (one.gpu, names.index(one.kernel) if one.kernel in names else -1, str(dict(one.axes))),
+        )
+        if merged != list(before):
+            write_results(tuning_path(self._spec), merged)
+
+    def _is_orphan(self, result: Result) -> bool:
+        """Say whether this is a result for this GPU that no run could renew, so that it would be stale for ever."""
+        if result.gpu != self._session.hardware.name or any(new.replaces(result) for new in self._results.values()):
+            return False
+        chosen = {subject.group.kernel.name for subject in self._session.subjects} | self._session.left_out.keys()
+        gone = all(kernel.name != result.kernel for kernel in self._spec.kernels)
+        return gone or (result.kernel in chosen and not self._freshness.is_fresh(result))
+
+
+def _contenders(subject: Subject) -> Subject:
+    return replace(subject, entrants=tuple(entrant for entrant in subject.entrants if entrant.preferred))
+
+
+def _shapes(subject: Subject) -> list[Case]:
+    """Return the cases to time: one for each set of sizes, since sizes are all that a launch chooses by."""
+    group, test = subject.group, subject.test
+    cases = next(filter(None, (listed_cases(group, test, one) for one in (test.tune_shapes, test.shapes, [{}]))))
+    unique: dict[tuple[int, ...], Case] = {}
+    for case in cases:
+        unique.setdefault(tuple(_sizes(subject, case).values()), case)
+    return list(unique.values())
+
+
+def _sizes(subject: Subject, case: Case) -> Mapping[str, int]:
+    return {name: extent(case.sizes[name]) for name in dimensions(subject.group.kernel)}
+
+
+def _with_winners(result: Result, subject: Subject, winners: Sequence[Winner]) -> Result:
+    # The innermost dimension first, because it has the most say in which variant is fastest.
+    return replace(result, winners=with_ranges(winners, dimensions(subject.group.kernel)[::-1]))

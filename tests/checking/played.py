@@ -1,0 +1,72 @@
+"""The command line, with the kernels of project/ acted out on the stand-in driver: `python -m tests.checking.played`.
+
+Each worker imports the main module, and so gets the actor too.
+"""
+
+import ctypes
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from rtcbuild.cli.main import main
+from tests.support.driver import Driver
+
+driver = Driver(os.environ["RTCBUILD_DRIVER"], Path(os.environ["STAND_IN_LOG"]))
+
+
+def floats(address, count):
+    """Unchecked, as a kernel's accesses are."""
+    return np.frombuffer((ctypes.c_float * count).from_address(address), np.float32)
+
+
+def take_time(milliseconds):
+    """The stand-in's clock moves a millisecond at each record of an event."""
+    event = ctypes.c_void_p()
+    driver.call("cuEventCreate", ctypes.byref(event), 0)
+    for _ in range(milliseconds):
+        driver.call("cuEventRecord", event, None)
+
+
+def buggy(x, y, n, bug, is_ptx):
+    done = n // 2 * 2 if bug == 4 else n
+    floats(y, done)[:] = 2 * floats(x, done)
+    if bug == 1 or (bug == 9 and x % 8 and n > 1):
+        driver.fault()
+    elif bug == 2 and not is_ptx:
+        time.sleep(60)
+    elif bug == 3:
+        floats(y, n)[700:701] *= 1.001
+    elif bug in (5, 6):
+        floats(y + 4 * (n if bug == 5 else -1), 1)[0] = 0
+    elif bug == 7:
+        floats(y, n)[:] += 0 * floats(x + 4, n)
+    elif bug == 8:
+        floats(x, n)[:] *= 2
+    elif bug == 10 and is_ptx:
+        floats(y, n)[:] *= -1
+
+
+def paced(x, y, n, way, is_ptx):
+    if way == 4:
+        os.abort()
+    # Only timing fills memory, so this stalls a race and not a check.
+    if n == int(os.environ.get("PLAYED_STALL_AT", 0)) and driver.entries("memset"):
+        Path("stalled").write_text(str(os.getpid()))
+        time.sleep(60)
+    take_time(3 if way == 0 else 0 if way == 1 else 1 if (way == 2) == (n < 1000) else 2)
+    floats(y, n)[:] = 0 if way == 1 and n % 2 else 2 * floats(x, n)
+
+
+def act(launch):
+    numbers = launch.scalar(2, np.int32), launch.scalar(3, np.int32)
+    actor = {"buggy": buggy, "paced": paced}[launch.symbol]
+    actor(launch.pointer(0), launch.pointer(1), *numbers, launch.target.startswith("compute"))
+
+
+driver.on_launch(act)
+
+if __name__ == "__main__":
+    sys.exit(main())
