@@ -24,7 +24,7 @@ def resolve(kernel: Kernel) -> Kernel:
     The expressions' trees are finished in place: a dtype's alias becomes NumPy's name, and a bare label a string.
     """
     scope = _Scope(kernel)
-    for expr in _expressions(kernel):
+    for expr in expressions_in(kernel):
         scope.check(expr)
     lets = scope.ordered_lets()
     scope.check_times(lets)
@@ -44,16 +44,16 @@ def build_time_lets(kernel: Kernel) -> dict[str, Expr]:
     return found
 
 
-def _expressions(value: object) -> Iterator[Expr]:
+def expressions_in(value: object) -> Iterator[Expr]:
     """Yield every expression inside a record."""
     if isinstance(value, Expr):
         yield value
     elif isinstance(value, tuple | Mapping):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _expressions(item)
+            yield from expressions_in(item)
     elif is_dataclass(value) and not isinstance(value, Axis | Location):
         for field in fields(value):
-            yield from _expressions(getattr(value, field.name))
+            yield from expressions_in(getattr(value, field.name))
 
 
 class _Scope:
@@ -145,6 +145,7 @@ class _Scope:
 
     def _check_labels(self, node: ast.Compare) -> None:
         """Check here what evaluation might never reach: that each label compared with an axis is one of its own."""
+        _check_cc(node)
         if isinstance(items := node.comparators[0], ast.List):
             items.elts = [self._label(node.left, item) for item in items.elts]
             return
@@ -158,14 +159,16 @@ class _Scope:
     def _label(self, subject: ast.expr, other: ast.expr) -> ast.expr:
         if not isinstance(subject, ast.Name):
             return other
-        if subject.id == "arch" and isinstance(other, ast.Constant):
-            return ast.Constant(" ".join(target.name for target in parse_targets(str(other.value))))
         axis = self.axes.get(subject.id)
+        has_words = any(isinstance(label, str) for label in axis.labels) if axis else subject.id == "arch"
+        if has_words and isinstance(other, ast.Name) and other.id not in self.values and other.id not in self.arguments:
+            other = ast.Constant(other.id)
+        if subject.id == "arch" and isinstance(other, ast.Constant):
+            if len(targets := parse_targets(str(other.value))) != 1:
+                raise ValueError(f"{quote(other.value)} is not one target; write 'arch in [sm_80, compute_80]'")
+            return ast.Constant(targets[0].name)
         if axis is None:
             return other
-        has_words = any(isinstance(label, str) for label in axis.labels)
-        if has_words and isinstance(other, ast.Name) and other.id not in self.values.keys() | self.arguments.keys():
-            other = ast.Constant(other.id)
         if isinstance(other, ast.Constant) and isinstance(label := other.value, int | float | str):
             if axis.kind == "dtype" or axis.choices[0].labelled:
                 equal(axis_value(axis, axis.choices[0]), label)
@@ -176,8 +179,9 @@ class _Scope:
     def ordered_lets(self) -> dict[str, Expr]:
         lets = self.kernel.lets
         defined = dict(lets)
+        bound = self.dimensions | self.axes.keys()
         for name, argument in self.arguments.items():
-            if isinstance(argument, Scalar) and argument.computed and name not in self.dimensions | self.axes.keys():
+            if isinstance(argument, Scalar) and argument.computed and name not in bound:
                 defined[name] = argument.computed
         uses = {name: sorted(names(expr.tree) & defined.keys()) for name, expr in defined.items()}
         try:
@@ -206,7 +210,7 @@ class _Scope:
             if names(expr.tree) & resident:
                 resident.add(name)
         if launch := self.kernel.launch:
-            for expr in _expressions((launch.block, launch.shared, launch.cluster)):
+            for expr in expressions_in((launch.block, launch.shared, launch.cluster)):
                 _refuse(expr, names(expr.tree) & resident, "'block', 'shared' and 'cluster', so they cannot use it")
 
     def check_references(self) -> None:
@@ -234,6 +238,16 @@ def check_call(kernel: Kernel, order: Iterable[tuple[str, Location]]) -> None:
         if name in seen:
             raise error(at, f"'call' lists {quote(name)} twice; remove one")
         seen.add(name)
+
+
+def _check_cc(node: ast.Compare) -> None:
+    """Refuse `cc >= 9.0`, which would hold for every target."""
+    operands = [node.left, *node.comparators]
+    if any(isinstance(operand, ast.Name) and operand.id == "cc" for operand in operands):
+        for operand in operands:
+            for item in operand.elts if isinstance(operand, ast.List) else [operand]:
+                if isinstance(item, ast.Constant) and isinstance(item.value, int | float) and 1 < item.value < 20:
+                    raise ValueError(f"'cc' has no decimal point; write {round(item.value * 10)} for {item.value}")
 
 
 def _is_passed(argument: Argument) -> bool:

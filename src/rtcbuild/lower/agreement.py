@@ -1,0 +1,107 @@
+"""Holds `args` and `globals` against the types that the compiler reports."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rtcbuild.compilers.jobs import CType, Function
+from rtcbuild.runtime.errors import CompileError
+from rtcbuild.spec.messages import listing, quote
+from rtcbuild.spec.model import Argument, Array, Kernel, Layout, Null, Scalar, Struct
+
+_PAIRS = {"complex64": "float32", "complex128": "float64"}  # cuComplex is a float2.
+
+
+def check_order(kernel: Kernel, args: Sequence[Argument], function: Function, variant: str) -> None:
+    ours, theirs = [argument.name for argument in args], function.parameter_names or ()
+    if len(args) != len(function.parameters):
+        found = listing(theirs or map(spelled, function.parameters))
+        raise CompileError(
+            f"{kernel.at}: 'args' lists {len(args)} parameter{'s' * (len(args) != 1)} ({listing(ours)}), but {variant} "
+            f"has {len(function.parameters)} ({found}); list each in order, and put what is not one under 'inputs'"
+        )
+    if [name for name in ours if name in theirs] != [name for name in theirs if name in ours]:
+        raise CompileError(
+            f"{kernel.at}: 'args' has the order ({', '.join(ours)}), but the source of {variant} has "
+            f"({', '.join(theirs)}); list the parameters in the source's order"
+        )
+
+
+def check_type(argument: Argument, dtype: str | None, ctype: CType, variant: str) -> None:
+    """Check one parameter, field or variable. `dtype` is that of an array or a scalar in this variant."""
+    if isinstance(argument, Array):
+        declared, remedy = f"an array of {dtype}", _pointer_remedy(argument, dtype, ctype)
+        if remedy is None and ctype.const and argument.role != "in":
+            declared, remedy = f"'{argument.role}'", "declare it 'in', or remove the const"
+    else:
+        declared, agrees = _by_value(argument, dtype, ctype)
+        remedy = None if agrees else f"declare it {_declaration(ctype)}, or change the source"
+    if remedy:
+        raise disagreement(argument, declared, ctype, variant, remedy)
+
+
+def check_contents(array: Array, dtype: str, ctype: CType, variant: str) -> None:
+    """Check a variable that an array is copied into."""
+    if array.role != "in" or array.strided:
+        remedy = "the call copies an array into such a variable, so declare it 'in' and not 'strided'"
+        raise disagreement(array, f"'{array.role}{' strided' * array.strided}'", ctype, variant, remedy)
+    if not array.reinterpret and not _is_dtype(dtype, ctype):
+        raise disagreement(array, f"an array of {dtype}", ctype, variant, _other_dtype(ctype))
+
+
+def disagreement(argument: Argument, declared: str, ctype: CType, variant: str, remedy: str) -> CompileError:
+    return CompileError(
+        f"{argument.at}: {quote(argument.name)} is declared {declared}, but in {variant} it is {spelled(ctype)}; "
+        f"{remedy}"
+    )
+
+
+def spelled(ctype: CType) -> str:
+    element = (ctype.dtype or ("void" if ctype.tag == "void" else "a struct")) + f" x {ctype.lanes}" * (ctype.lanes > 1)
+    if ctype.kind == "pointer":
+        return f"a pointer to {'const ' * ctype.const}{element}"
+    if ctype.kind == "array":
+        return f"an array of {element} ({ctype.size} bytes)"
+    named = {"layout": "rtcbuild::Layout", "tensormap": "a CUtensorMap"}.get(ctype.tag)
+    return named or (element if ctype.dtype else f"a struct of {ctype.size} bytes")
+
+
+def _is_dtype(dtype: str | None, ctype: CType) -> bool:
+    if ctype.lanes != 1:
+        return ctype.lanes == 2 and dtype in _PAIRS and _PAIRS[dtype] == ctype.dtype
+    return dtype == ctype.dtype or (ctype.char and dtype == "uint8")
+
+
+def _pointer_remedy(array: Array, dtype: str | None, ctype: CType) -> str | None:
+    if ctype.kind != "pointer":
+        return f"declare it {_declaration(ctype)}, or change the source"
+    return None if array.reinterpret or ctype.tag == "void" or _is_dtype(dtype, ctype) else _other_dtype(ctype)
+
+
+def _other_dtype(ctype: CType) -> str:
+    plain = f"declare {ctype.dtype} or, " if ctype.dtype and ctype.lanes == 1 else ""
+    return f"{plain}if that is meant, write {{type: ..., reinterpret: true}}"
+
+
+def _by_value(argument: Argument, dtype: str | None, ctype: CType) -> tuple[str, bool]:
+    if isinstance(argument, Scalar):
+        return str(dtype), ctype.kind in ("scalar", "struct") and _is_dtype(dtype, ctype)
+    if isinstance(argument, Null):
+        return "null", ctype.kind == "pointer"
+    if isinstance(argument, Struct):
+        plain = ctype.kind == "pointer" or (ctype.kind == "scalar" and ctype.dtype and ctype.lanes == 1)
+        return "a struct", not plain
+    if isinstance(argument, Layout):
+        return "a layout", ctype.kind != "pointer" and ctype.tag == "layout"
+    # Libraries wrap CUtensorMap in types of their own.
+    return "a tensor map", ctype.kind == "struct" and (
+        ctype.tag == "tensormap" or (ctype.size == 128 and ctype.align >= 64)
+    )
+
+
+def _declaration(ctype: CType) -> str:
+    if ctype.kind == "pointer":
+        return f"as an array, such as '{'in' if ctype.const else 'inout'} {ctype.dtype or 'T'}[n]'"
+    if ctype.kind == "scalar" and ctype.dtype and ctype.lanes == 1:
+        return ctype.dtype
+    return {"layout": "'layout := x'", "tensormap": "{tensormap: x, box: [...]}"}.get(ctype.tag, "'struct'")

@@ -1,0 +1,208 @@
+"""An image's program: the checks of one variant, its outputs, its grid and its parameters."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from rtcbuild.compilers.jobs import Function
+from rtcbuild.lower.assembler import ARRAY, WANTED, Assembler, Operand
+from rtcbuild.lower.describe import shape_text
+from rtcbuild.lower.expressions import Expressions
+from rtcbuild.lower.interface import Interface, Place, is_given
+from rtcbuild.lower.parameters import Parameters
+from rtcbuild.runtime import dtypes
+from rtcbuild.spec.messages import error, quote
+from rtcbuild.spec.model import Argument, Array, Expr, Launch, SizeOf
+from rtcbuild.spec.values import Value
+
+_COOPERATIVE, _PDL = 1, 2
+
+
+@dataclass(frozen=True)
+class LoweredImage:
+    """`block_threads` and `dynamic_shared` are None where the call decides. `sized` has no block of its own."""
+
+    program: str
+    sized: bool
+    block_threads: int | None
+    dynamic_shared: int | None
+
+
+def lower_image(
+    interface: Interface,
+    args: Sequence[Argument],
+    scope: Mapping[str, Value],
+    function: Function,
+    variant: str,
+    pdl: bool,
+) -> LoweredImage:
+    """`variant` names the image in the build's errors. It is not in the program, which many images can share."""
+    kernel = interface.kernel
+    code = Assembler(kernel.at)
+    values = Expressions(interface, code, scope)
+    parameters = Parameters(values, args, function, variant)
+
+    def is_late(*exprs: Expr) -> bool:
+        """What is resident is known only once the block is."""
+        return "max_active_blocks" in interface.reads(*exprs)
+
+    planned = [
+        array for array in interface.arrays.values() if array.role in ("out", "scratch") and array.dims is not None
+    ]
+    late = [array for array in planned if is_late(*(dim.size for dim in array.dims or ()))]
+    places = [Place(array, position) for array in interface.passed for position in range(len(array.dims or ()))]
+    places = [place for place in places if place.dim.size.text not in interface.dimensions]
+    requires, whens = list(_conjuncts(kernel.require)), list(_conjuncts(kernel.when))
+    outputs = {array.name for array in planned}
+
+    for array in interface.passed:
+        _check_dtype(values, array, parameters.dtype(array))
+    parameters.pack_passed()
+    for name in interface.dimensions:  # Now, while the outputs' slots still show what the caller passed.
+        values.name(name, interface.places[name][0].dim.size)
+    _check_sizes(values, (place for place in places if not is_late(place.dim.size)))
+    _check(values, "REQUIRE", (one for one in requires if not is_late(one) and not interface.reads(one) & outputs))
+    _plan(values, (array for array in planned if array.role == "out" and array not in late))
+    _check(values, "REQUIRE", (one for one in requires if not is_late(one) and interface.reads(one) & outputs))
+    if not any(array.role == "out" for array in late):
+        code.emit("STOP_IF_EMPTY")
+    _check(values, "WHEN", (one for one in whens if not is_late(one)))
+    for array in interface.passed:
+        _check_alignment(values, array, parameters)
+    _plan(values, (array for array in planned if array.role == "scratch" and array not in late))
+
+    block_threads, shared = _geometry(values, kernel.launch, function, pdl) if kernel.launch else (None, None)
+    _check_sizes(values, (place for place in places if is_late(place.dim.size)))
+    _plan(values, late)
+    _check(values, "REQUIRE", filter(is_late, requires))
+    _check(values, "WHEN", filter(is_late, whens))
+    parameters.pack_computed()
+
+    code.emit("COMMIT")
+    for array in interface.arrays.values():
+        if array.zeroed:
+            code.emit("ZERO", interface.slot[array.name])
+    parameters.pack_addresses()
+    return LoweredImage(code.encode(), bool(kernel.launch and kernel.launch.size), block_threads, shared)
+
+
+def _conjuncts(exprs: Iterable[Expr]) -> Iterator[Expr]:
+    """Split conditions at each outer `and`, so that a message can name the part that failed."""
+    for expr in exprs:
+        if isinstance(expr.tree, ast.BoolOp) and isinstance(expr.tree.op, ast.And):
+            yield from _conjuncts(Expr(ast.unparse(part), part, expr.at) for part in expr.tree.values)
+        else:
+            yield expr
+
+
+def _check(values: Expressions, op: str, conditions: Iterable[Expr]) -> None:
+    for expr in conditions:
+        holds = values.integer(expr)
+        lead, found = "the kernel requires" if op == "REQUIRE" else "it needs", values.values_in(expr)
+        values.code.check(op, holds, f"{lead} {quote(expr.text)}" + f", and the call has {found}" * bool(found))
+        if holds == 0:
+            return  # As with `and`, what follows may make no sense for this variant.
+
+
+def _check_dtype(values: Expressions, array: Array, dtype: str | None) -> None:
+    if dtype is not None:
+        slot, text = values.interface.slot[array.name], array.dtype.text
+        origin = f" ({text})" if text != dtype and values.interface.kernel.args is not None else ""
+        message = f"'{array.name}' has dtype {{d{slot}}}, and must have {dtype}{origin}"
+        values.code.emit("CHECK_DTYPE", slot, 1 << dtypes.CODES[dtype], message=message)
+
+
+def _check_sizes(values: Expressions, places: Iterable[Place]) -> None:
+    for place in places:
+        array, text = place.array, place.dim.size.text
+        slot = values.interface.slot[array.name]
+        with values.code.only_if(values.is_present(array)):
+            wanted = values.integer(place.dim.size)
+            which = "" if text == str(wanted) else f", where {text} is {wanted}"
+            message = f"'{array.name}' has shape {{s{slot}}}, and must have {shape_text(array)}{which}"
+            values.code.emit("REQUIRE_EQUAL", values.size_at(place), wanted, message=message)
+
+
+def _check_alignment(values: Expressions, array: Array, parameters: Parameters) -> None:
+    dtype, home = parameters.dtype(array), parameters.homes.get(array.name)
+    natural = max(
+        dtypes.SIZES[dtype] if dtype else 1, home.ctype.element_align if home and home.offset is not None else 1
+    )
+    slot, known = values.interface.slot[array.name], values.code.known
+    # A `when` that has passed has often asked for as much.
+    asked = any(("WHEN", known.get(("ALIGNED", slot, natural << shift))) in known for shift in range(8))
+    wanted: list[Operand] = [] if natural == 1 or asked else [natural]
+    if array.align:
+        wanted.append(values.integer(array.align))
+        if isinstance(wanted[-1], int) and (wanted[-1] < 1 or wanted[-1] & (wanted[-1] - 1)):
+            raise error(array.at, f"'align' must be a power of two, and for {quote(array.name)} it is {wanted[-1]}")
+    for size in wanted:
+        aligned = values.code.value("ALIGNED", slot, size, message=f"the alignment of '{array.name}' {{e0}}")
+        values.code.check("WHEN", aligned, f"'{array.name}' must be aligned to {size} bytes, and is not; pass a copy")
+
+
+def _plan(values: Expressions, arrays: Iterable[Array]) -> None:
+    """Describe the arrays that the launch must allocate."""
+    code = values.code
+    for array in arrays:
+        slot = values.interface.slot[array.name]
+        needed = 1 if array.role == "scratch" else code.emit("IS_KIND", slot, WANTED if array.optional else ~ARRAY)
+        with code.only_if(needed):
+            sizes = [values.integer(dim.size) for dim in array.dims or ()]
+            code.emit("NEW_ARRAY", slot, dtypes.CODES[values.dtype(array.dtype)], int(array.role == "scratch"))
+            for dim, size in zip(array.dims or (), sizes, strict=True):
+                message = f"'{array.name}' {{e0}}: {dim.size.text} is {size}"
+                models = values.interface.binders(dim.size.text) if dim.starred else []
+                _extend(values, slot, size, [p for p in models if p.dim.starred and p.array is not array], message)
+
+
+def _extend(values: Expressions, slot: int, size: Operand, models: Sequence[Place], message: str) -> None:
+    """Add the starred group of the first model that the call has, or else one dimension."""
+    code = values.code
+    if not models:
+        code.emit("EXTEND", slot, size, message=message)
+        return
+    present = values.is_present(models[0].array)
+    with code.only_if(present):
+        code.emit("EXTEND_LIKE", slot, values.interface.slot[models[0].array.name], models[0].cut, message=message)
+    if not is_given(models[0].array):
+        with code.only_if(code.negation(present)):
+            _extend(values, slot, size, models[1:], message)
+
+
+def _geometry(values: Expressions, launch: Launch, function: Function, pdl: bool) -> tuple[int | None, int | None]:
+    """Emit the launch's sizes. Return the block's threads and the dynamic shared bytes, where the build knows them."""
+    code = values.code
+
+    def sizes(op: str, exprs: Sequence[Expr]) -> list[Operand]:
+        found = list(map(values.integer, exprs))
+        if found:
+            code.emit(op, *found, *[1] * (3 - len(found)))
+        return found
+
+    shared: Operand = 0
+    if launch.shared is not None:
+        shared = function.sizeofs[0] if isinstance(launch.shared, SizeOf) else values.integer(launch.shared)
+        code.emit("SHARED", shared)
+    sizes("CLUSTER", launch.cluster)
+    block = sizes("BLOCK", launch.block)
+    if mode := _COOPERATIVE * launch.cooperative | _PDL * pdl:
+        code.emit("MODE", mode)
+    if launch.size:
+        threads = code.emit("AUTO_BLOCK")
+        blocks = values.arithmetic("CEIL_DIVIDE", values.integer(launch.size), threads, launch.size)
+        if launch.max_waves:
+            waves = values.integer(launch.max_waves)
+            if isinstance(waves, int) and waves < 1:
+                raise error(launch.max_waves.at, f"'max_waves' must be at least 1, not {waves}")
+            resident = values.name("max_active_blocks", launch.max_waves)
+            waves = waves if isinstance(waves, int) else code.value("MAX", waves, 1)
+            blocks = code.value("MIN", blocks, values.arithmetic("MULTIPLY", resident, waves, launch.max_waves))
+        code.emit("GRID", blocks, 1, 1)
+    sizes("GRID", launch.grid)
+    fixed = [size for size in block if isinstance(size, int) and size > 0]
+    known_shared = shared if isinstance(shared, int) and shared >= 0 else None
+    return math.prod(fixed) if block and len(fixed) == len(block) else None, known_shared

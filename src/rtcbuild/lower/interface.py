@@ -1,0 +1,200 @@
+"""What a caller passes to a kernel, in which order, and where each name in its expressions gets its value."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from rtcbuild.lower.assembler import MAX_KEYS, MAX_RANK, MAX_SLOTS
+from rtcbuild.runtime import dtypes
+from rtcbuild.spec.arguments import flattened
+from rtcbuild.spec.expressions import INT64, names
+from rtcbuild.spec.messages import error, quote
+from rtcbuild.spec.model import Argument, Array, Axis, Dim, Expr, Kernel, Scalar, Struct
+from rtcbuild.spec.naming import DEVICE_NAMES, TARGET_NAMES
+
+Number = bool | int | float | complex
+
+
+@dataclass(frozen=True)
+class Place:
+    """One declared dimension of an array."""
+
+    array: Array
+    position: int
+
+    @property
+    def dims(self) -> tuple[Dim, ...]:
+        return self.array.dims or ()
+
+    @property
+    def dim(self) -> Dim:
+        return self.dims[self.position]
+
+    @property
+    def cut(self) -> int:
+        """How many dimensions stand before and after this one, as an instruction takes them."""
+        return self.position * 256 + len(self.dims) - self.position - 1
+
+    @property
+    def index(self) -> int:
+        """The dimension's index in a real array: from the end, where it follows a starred group."""
+        follows_star = any(dim.starred for dim in self.dims[: self.position])
+        return self.position - len(self.dims) * follows_star
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A value that the launcher holds during a call. A `size` is a dimension that no required array gives."""
+
+    name: str
+    kind: Literal["array", "scalar", "size", "struct", "axis", "scratch"]
+    required: bool = False
+    default: Number | None = None
+
+
+def is_given(array: Array) -> bool:
+    """Say whether every call passes this array."""
+    return not array.optional and (array.role in ("in", "inout") or array.dims is None)
+
+
+def is_open(axis: Axis) -> bool:
+    """Say whether an axis is a plain list of integers, and so is keyed by its values."""
+    return axis.kind == "param" and all(
+        type(choice.label) is int and choice.label in INT64 and not choice.labelled for choice in axis.choices
+    )
+
+
+def keys_of(axis: Axis) -> list[int]:
+    """Return the integer that stands for each label in a launch. On a tune axis, 0 leaves the choice open."""
+    if is_open(axis):
+        return [int(label) for label in axis.labels]
+    if axis.kind != "dtype":
+        return list(range(1, len(axis.labels) + 1))
+    # An array's dtype is then the key. Of two labels for one dtype, only the first can be chosen so.
+    codes = [dtypes.CODES[str(choice.value)] for choice in axis.choices]
+    return [code if codes.index(code) == position else 256 + position for position, code in enumerate(codes)]
+
+
+class Interface:
+    """A kernel's call. `args` stands in for the spec's when the call is taken from the compiled signature."""
+
+    def __init__(self, kernel: Kernel, args: Sequence[Argument]) -> None:
+        self.kernel = kernel
+        self.args = tuple(args)
+        self.axes = {axis.name: axis for axis in kernel.axes}
+        as_written = sorted(filter(None, (kernel.inputs, self.args, kernel.globals)), key=lambda part: part[0].at.line)
+        self.arguments = {one.name: one for part in as_written for one in flattened(part)}
+        self.arrays = {name: one for name, one in self.arguments.items() if isinstance(one, Array)}
+        self.passed = [array for array in self.arrays.values() if array.role != "scratch"]
+        self.outputs = [array for array in self.passed if array.role == "out"]
+        self.scalars = {name: one for name, one in self.arguments.items() if isinstance(one, Scalar)}
+        self.defined = dict(kernel.lets)
+        for name, scalar in self.scalars.items():
+            # In `n: int32 := n // 4` the name keeps its meaning, and only the parameter is computed.
+            if scalar.computed and name not in names(scalar.computed.tree) and name not in self.axes:
+                self.defined[name] = scalar.computed
+        self.places: dict[str, list[Place]] = {}
+        for array in self.arrays.values():
+            for position, dim in enumerate(array.dims or ()):
+                if isinstance(dim.size.tree, ast.Name):
+                    self.places.setdefault(dim.size.tree.id, []).append(Place(array, position))
+        taken = {*self.axes, *self.defined, *DEVICE_NAMES, *TARGET_NAMES}
+        self.dimensions = [name for name in self.places if name not in taken]
+        self.slots, self.positional = self._ordered(list(self._slots()))
+        self.slot = {slot.name: position for position, slot in enumerate(self.slots)}
+        self._check_limits()
+
+    def binders(self, name: str) -> list[Place]:
+        """Return the places where a passed array can give a dimension, those that always do first."""
+        found = [place for place in self.places.get(name, ()) if place.array.role != "scratch"]
+        return sorted(found, key=lambda place: not is_given(place.array))
+
+    def is_bound(self, name: str) -> bool:
+        return any(is_given(place.array) for place in self.binders(name))
+
+    def typed_by(self, axis: str) -> list[Array]:
+        """Return the passed arrays whose dtype is this axis, those that every call has first."""
+        found = [a for a in self.passed if isinstance(a.dtype.tree, ast.Name) and a.dtype.tree.id == axis]
+        return sorted(found, key=lambda array: not is_given(array))
+
+    def reads(self, *exprs: Expr | None) -> set[str]:
+        """Return the names that expressions read, directly or through lets."""
+        found: set[str] = set()
+        waiting = [name for expr in exprs if expr for name in names(expr.tree)]
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                if name in self.defined and name not in self.axes:
+                    waiting += names(self.defined[name].tree)
+        return found
+
+    @cached_property
+    def extents(self) -> list[str]:
+        """The dimensions that tuning results can be told apart by."""
+        return self.dimensions[:MAX_KEYS] if any(axis.kind == "tune" for axis in self.kernel.axes) else []
+
+    def _slots(self) -> Iterable[Slot]:
+        for name, argument in self.arguments.items():
+            if isinstance(argument, Array):
+                yield Slot(name, "scratch" if argument.role == "scratch" else "array", is_given(argument))
+            elif isinstance(argument, Struct) and argument.fields is None:
+                yield Slot(name, "struct", required=True)
+            elif name in self.axes:
+                yield self._axis_slot(self.axes[name])
+            elif name in self.dimensions:
+                yield from self._size_slot(name)
+            elif isinstance(argument, Scalar) and argument.computed is None:
+                yield Slot(name, "scalar", argument.default is None, argument.default)
+        for name in self.dimensions:
+            if name not in self.arguments:
+                yield from self._size_slot(name)
+        yield from (self._axis_slot(axis) for axis in self.kernel.axes if axis.name not in self.arguments)
+
+    def _size_slot(self, name: str) -> Iterable[Slot]:
+        if not self.is_bound(name):
+            default = self.scalars[name].default if name in self.scalars else None
+            if default is not None and not (isinstance(default, int) and default >= 0 and default in INT64):
+                raise error(self.scalars[name].at, f"{quote(name)} is a size, so its default cannot be {default}")
+            # Without the optional inputs that have it, nothing has this size.
+            if default is None and all(p.array.optional and p.array.role != "out" for p in self.places[name]):
+                default = 0
+            yield Slot(name, "size", default is None, default)
+
+    def _axis_slot(self, axis: Axis) -> Slot:
+        default = self.scalars[axis.name].default if axis.name in self.scalars else None
+        if default is not None and default not in axis.labels:
+            raise error(self.scalars[axis.name].at, f"the default {default} is not a value of {quote(axis.name)}")
+        chosen = axis.name in self.defined or self.is_bound(axis.name) or any(map(is_given, self.typed_by(axis.name)))
+        required = axis.kind != "tune" and not chosen and default is None and len(axis.labels) > 1
+        return Slot(axis.name, "axis", required, default)
+
+    def _is_positional(self, slot: Slot) -> bool:
+        if slot.kind == "axis":
+            scalar = self.scalars.get(slot.name)
+            return bool(scalar and not (scalar.computed or slot.name in self.defined or self.is_bound(slot.name)))
+        return slot.kind != "scratch" and not (slot.kind == "array" and self.arrays[slot.name].role == "out")
+
+    def _ordered(self, slots: list[Slot]) -> tuple[list[Slot], int]:
+        """Put the positional slots first, and count them."""
+        by_name = {slot.name: slot for slot in slots}
+        first = []
+        for name in self.kernel.call or ():
+            if name not in by_name:
+                raise error(self.kernel.at, f"'call' lists {quote(name)}, which the call works out itself; remove it")
+            first.append(by_name[name])
+        rest = [slot for slot in slots if slot not in first]
+        first += sorted(filter(self._is_positional, rest), key=lambda slot: not slot.required)
+        return [*first, *(slot for slot in rest if slot not in first)], len(first)
+
+    def _check_limits(self) -> None:
+        for what, count, limit in (
+            ("arguments and axes", len(self.slots), MAX_SLOTS),
+            ("axes", len(self.axes), MAX_KEYS),
+            ("dimensions in one array", max((len(a.dims or ()) for a in self.arrays.values()), default=0), MAX_RANK),
+        ):
+            if count > limit:
+                raise error(self.kernel.at, f"{quote(self.kernel.name)} has {count} {what}; the limit is {limit}")

@@ -1,0 +1,199 @@
+"""Lays out a kernel's parameters and variables, and emits the instructions that fill them."""
+
+from __future__ import annotations
+
+import ast
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rtcbuild.compilers.jobs import CType, Function
+from rtcbuild.lower import agreement
+from rtcbuild.lower.assembler import ABSENT, Operand
+from rtcbuild.lower.expressions import Expressions, is_integer
+from rtcbuild.lower.inferred import ANY
+from rtcbuild.lower.interface import Number
+from rtcbuild.lower.tensor_maps import stage_tensor_map
+from rtcbuild.runtime import dtypes
+from rtcbuild.spec import expressions
+from rtcbuild.spec.messages import error, quote
+from rtcbuild.spec.model import Argument, Array, Expr, Layout, Scalar, Struct, TensorMap
+from rtcbuild.spec.values import Labelled
+
+_LARGEST = {"float8_e4m3fn": 448.0, "float8_e5m2": 57344.0, "float16": 65504.0, "bfloat16": 3.3895313892515355e38}
+_LARGEST_FLOAT32 = 3.4028235e38
+
+
+@dataclass(frozen=True)
+class Home:
+    """Where an argument goes. `offset` is None for an array that is copied into its variable."""
+
+    argument: Argument
+    ctype: CType
+    offset: int | None
+    symbol: str | None = None  # Of a variable.
+
+
+class Parameters:
+    def __init__(self, values: Expressions, args: Sequence[Argument], function: Function, variant: str) -> None:
+        self._values, self._code, self._slot = values, values.code, values.interface.slot
+        self._variant = variant
+        self._requests: dict[str, int] = {}
+        agreement.check_order(values.interface.kernel, args, function, variant)
+        self._own = {argument.name: argument for argument in args}
+        self.homes = {home.argument.name: home for home in self._place(args, function)}
+
+    def dtype(self, argument: Argument) -> str | None:
+        """Return the dtype of an array or a scalar in this image, or None if any will do."""
+        argument = self._own.get(argument.name, argument)
+        if not isinstance(argument, Array | Scalar):
+            return None
+        is_any = self._values.interface.kernel.args is None and argument.dtype.text == ANY
+        return None if is_any else self._values.dtype(argument.dtype)
+
+    def pack_passed(self) -> None:
+        """Pack, and so check, the scalars and structs that the caller gives."""
+        interface = self._values.interface
+        for position, slot in enumerate(interface.slots):
+            home = self.homes.get(slot.name)
+            if slot.kind == "scalar":
+                offset = self._code.reserve(16) if home is None or home.offset is None else home.offset
+                self._pack_from_slot(interface.scalars[slot.name], slot.name, offset)
+            elif slot.kind == "struct" and home and home.offset is not None:
+                size = home.ctype.size
+                message = f"'{slot.name}' is {{v{position}}}, but the compiled struct has {size}; check its padding"
+                self._code.emit("PACK_BYTES", position, size, home.offset, message=message)
+
+    def pack_computed(self) -> None:
+        interface = self._values.interface
+        for name, home in self.homes.items():
+            argument, slot = home.argument, self._slot.get(name)
+            if home.offset is None:
+                message = f"'{name}' is {{v{slot}}}, but its variable holds only {home.ctype.size} bytes"
+                self._code.emit("CHECK_FITS_IN", self._slot[name], home.ctype.size, message=message)
+            elif isinstance(argument, Scalar) and (slot is None or interface.slots[slot].kind != "scalar"):
+                own = Expr(name, ast.Name(name, ast.Load()), argument.at)
+                self._pack_expression(argument, argument.computed or own, home.offset)
+            elif isinstance(argument, Layout):
+                self._code.emit(
+                    "PACK_LAYOUT", self._slot[argument.array], home.offset, message=f"'{argument.array}' {{e0}}"
+                )
+            elif isinstance(argument, TensorMap):
+                dtype = self._values.dtype(interface.arrays[argument.array].dtype)
+                self._requests[name] = stage_tensor_map(self._values, argument, dtype)
+
+    def pack_addresses(self) -> None:
+        """Emit what must wait until the outputs and scratch have been allocated."""
+        for name, home in self.homes.items():
+            argument = home.argument
+            if home.offset is None:
+                self._code.emit("COPY_TO_VARIABLE", self._slot[name], message=home.symbol or "")
+                continue
+            if isinstance(argument, Array):
+                self._code.emit("PACK_POINTER", self._slot[name], home.offset)
+            elif isinstance(argument, TensorMap):
+                self._code.emit("PACK_TENSOR_MAP", self._slot[argument.array], home.offset, self._requests[name])
+            if home.symbol:
+                self._code.emit("FILL_VARIABLE", home.ctype.size, home.offset, message=home.symbol)
+
+    def _place(self, args: Sequence[Argument], function: Function) -> Iterator[Home]:
+        fields = iter(function.fields)
+        for argument, ctype in zip(args, function.parameters, strict=True):
+            offset = self._code.reserve(ctype.size, _alignment(argument, ctype))
+            self._code.parameters.append(offset)
+            yield self._checked(Home(argument, ctype, offset))
+            for field in argument.fields or () if isinstance(argument, Struct) else ():
+                within, field_type = next(fields)
+                yield self._checked(Home(field.argument, field_type, offset + within), nested=True)
+        for argument, (symbol, ctype) in zip(self._values.interface.kernel.globals, function.variables, strict=True):
+            if isinstance(argument, Array) and ctype.kind != "pointer":
+                agreement.check_contents(argument, self._values.dtype(argument.dtype), ctype, self._variant)
+                yield Home(argument, ctype, None, symbol)
+            else:
+                offset = self._code.reserve(ctype.size, _alignment(argument, ctype))
+                yield self._checked(Home(argument, ctype, offset, symbol), nested=True)
+
+    def _checked(self, home: Home, nested: bool = False) -> Home:
+        argument = home.argument
+        if nested and isinstance(argument, Struct) and argument.fields is not None:
+            raise error(
+                argument.at, f"only a parameter can be filled field by field; declare {quote(argument.name)} 'struct'"
+            )
+        agreement.check_type(argument, self.dtype(argument), home.ctype, self._variant)
+        return home
+
+    def _pack_from_slot(self, scalar: Scalar, source: str, offset: int) -> None:
+        dtype, slot = self.dtype(scalar) or "", self._slot[source]
+        default = self._values.interface.slots[slot].default
+        given: Operand = 1
+        if default is not None:
+            self._pack_number(scalar, default, offset)
+            given = self._code.value("IS_KIND", slot, ~ABSENT)
+        with self._code.only_if(given):
+            message = f"'{source}' is {{v{slot}}}, and must be {_range_text(dtype)}"
+            self._code.emit("PACK_SCALAR", slot, dtypes.CODES[dtype], offset, message=message)
+
+    def _pack_expression(self, scalar: Scalar, expr: Expr, offset: int) -> None:
+        interface, dtype = self._values.interface, self.dtype(scalar) or ""
+        source = expr.tree.id if isinstance(expr.tree, ast.Name) else ""
+        if self._values.is_fixed(expr.tree):
+            value = expressions.evaluate(expr.tree, self._values.scope, expr.at)
+            number = value.value if isinstance(value, Labelled) else value
+            self._pack_number(
+                scalar, number if isinstance(number, float) else expressions.integer(value, expr.at), offset
+            )
+        elif source in self._slot and interface.slots[self._slot[source]].kind == "scalar":
+            self._pack_from_slot(scalar, source, offset)  # It may be a float, which no expression could carry.
+        else:
+            found = self._values.integer(expr)
+            origin = "" if source == scalar.name else f" (from {quote(expr.text)})"
+            message = f"'{scalar.name}' would be {found}{origin}, and must be {_range_text(dtype)}"
+            self._code.emit("PACK_INTEGER", found, dtypes.CODES[dtype], offset, message=message)
+
+    def _pack_number(self, scalar: Scalar, number: Number, offset: int) -> None:
+        dtype = self.dtype(scalar) or ""
+        if not _holds(dtype, number):
+            raise error(
+                scalar.at, f"{quote(scalar.name)} is {number} in {self._variant}, and must be {_range_text(dtype)}"
+            )
+        if isinstance(number, int) and is_integer(dtype):
+            # The same bits as a signed number, since a register has no room for the upper half of uint64.
+            signed, code = (number - 2**64, "int64") if number >= 2**63 else (int(number), dtype)
+            self._code.emit("PACK_INTEGER", signed, dtypes.CODES[code], offset)
+            return
+        part = {"complex64": "float32", "complex128": "float64"}.get(dtype)
+        for position, real in enumerate([number.real, number.imag] if part else [number.real]):
+            (bits,) = struct.unpack("q", struct.pack("d", real))
+            self._code.emit(
+                "PACK_REAL", bits, dtypes.CODES[part or dtype], offset + position * dtypes.SIZES[dtype] // 2
+            )
+
+
+def _alignment(argument: Argument, ctype: CType) -> int:
+    return 128 if isinstance(argument, TensorMap) or ctype.align >= 64 else max(ctype.align, 8)
+
+
+def _bounds(dtype: str) -> range:
+    bits = 1 if dtype == "bool" else 8 * dtypes.SIZES[dtype]
+    return range(-(2 ** (bits - 1)), 2 ** (bits - 1)) if dtype.startswith("int") else range(2**bits)
+
+
+def _largest(dtype: str) -> float:
+    return _LARGEST.get(dtype, _LARGEST_FLOAT32 if dtype in ("float32", "complex64") else 1.7976931348623157e308)
+
+
+def _holds(dtype: str, number: Number) -> bool:
+    if is_integer(dtype):
+        return isinstance(number, int) and number in _bounds(dtype)
+    if isinstance(number, complex) and "complex" not in dtype:
+        return False
+    endless = () if dtype == "float8_e4m3fn" else (float("inf"),)
+    return all(not abs(part) > _largest(dtype) or abs(part) in endless for part in (number.real, number.imag))
+
+
+def _range_text(dtype: str) -> str:
+    if dtype == "bool":
+        return "True or False"
+    if is_integer(dtype):
+        return f"an integer from {_bounds(dtype)[0]} to {_bounds(dtype)[-1]} ({dtype})"
+    return f"a {'real ' * ('complex' not in dtype)}number from {-_largest(dtype):g} to {_largest(dtype):g} ({dtype})"
