@@ -11,17 +11,20 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 import rtcbuild
 
 KERNELS = Path(__file__).with_name("launch_kernels")
 TARGET = 0.25
 
-# Each prints the seconds at the end of its import, and at the end of its kernel.
+# Each waits for its input to close, then prints the seconds at the end of its import, and at the end of its kernel.
 PROGRAM = """
 import sys, time, torch
 x, y, z = (torch.rand(1024, device="cuda") for _ in "xyz")
 torch.cuda.synchronize()
+print("ready", flush=True)
+sys.stdin.read()
 start = time.perf_counter()
 import {module}
 imported = time.perf_counter()
@@ -42,13 +45,9 @@ cupy.RawKernel(source, "add")((4,), (256,), (x.data_ptr(), y.data_ptr(), z.data_
 }
 
 
-def time_once(module, bundle, environment):
-    program = PROGRAM.format(module=module, launch=LAUNCHES[module])
-    command = [sys.executable, "-c", program, bundle]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(done.stderr.strip().rpartition("\n")[2])
-    return [float(word) * 1e3 for word in done.stdout.split()]
+def start(module, bundle, environment):
+    command = [sys.executable, "-c", PROGRAM.format(module=module, launch=LAUNCHES[module]), bundle]
+    return subprocess.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=STDOUT, text=True)
 
 
 def measure(folder, rounds):
@@ -57,21 +56,28 @@ def measure(folder, rounds):
     compileall.compile_dir(Path(rtcbuild.__file__).parent, quiet=1)
     bundle = rtcbuild.build(KERNELS / "kernels.yaml", output=folder / "launch.rtcb")
     environment = {**os.environ, "CUPY_CACHE_DIR": str(folder / "cupy")}
-    times = {module: [] for module in LAUNCHES}
-    for _ in range(rounds + 1):
-        for module in list(times):
-            try:
-                times[module].append(time_once(module, bundle, environment))
-            except RuntimeError as error:
-                print(f"{module} failed: {error}")
-                del times[module]
+    # Starting torch takes seconds, so the processes do that together. Then they are timed one at a time.
+    waiting = [(module, start(module, bundle, environment)) for _ in range(rounds + 1) for module in LAUNCHES]
+    for _, process in waiting:
+        while process.stdout.readline() not in ("ready\n", ""):
+            pass
+    times, failures = {module: [] for module in LAUNCHES}, {}
+    for module, process in waiting:
+        last_line = process.communicate()[0].strip().rpartition("\n")[2]
+        if process.returncode:
+            failures[module] = last_line or "torch could not start on the GPU"
+        else:
+            times[module].append([float(word) * 1e3 for word in last_line.split()])
+    for module, failure in failures.items():
+        print(f"{module} failed: {failure}")
+        del times[module]
     # The first round warmed the caches.
     return {module: list(map(statistics.median, zip(*rows[1:], strict=True))) for module, rows in times.items()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     with tempfile.TemporaryDirectory() as folder:
         times = measure(Path(folder), rounds)

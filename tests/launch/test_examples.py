@@ -41,5 +41,5 @@ def test_example_launches_its_kernels(examples, driver, name, kernels):
 
 @pytest.mark.parametrize("folder", ["tests/gpu/project", "benchmarks/launch_kernels"])
 def test_kernels_that_only_a_gpu_runs_build(folder, tmp_path):
-    ops = rtcbuild.load(rtcbuild.build(REPOSITORY / folder / "kernels.yaml", output=tmp_path / "b.rtcb", archs="sm_90"))
+    ops = rtcbuild.load(rtcbuild.build(REPOSITORY / folder / "kernels.yaml", output=tmp_path / "b.rtcb", arch="sm_90"))
     assert all(ops.images(kernel) for kernel in ops)

@@ -57,6 +57,13 @@ def test_launch_can_be_a_threads_first_cuda_call(ops, driver, zeros):
     assert len(driver.launches) == 2
 
 
+def test_no_driver_call_is_left_to_fail_since_compute_sanitizer_would_report_it(ops, driver):
+    ops.tally(ONES)
+    ops.tally(rtcbuild.to_device(ONES), stream=rtcbuild.Device().stream()).numpy()
+    ops.close()
+    assert driver.calls_without_context() == 0
+
+
 def test_arrays_device_runs_its_own_image_and_the_current_context_stays(ops, driver, zeros):
     driver.configure("9.0", "8.6")
     driver.make_current(0)

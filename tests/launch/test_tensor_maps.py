@@ -139,6 +139,13 @@ def test_broken_rule_is_named_before_the_driver_sees_it(ops, zeros, refused, cal
         call(ops, zeros)
 
 
+@pytest.mark.parametrize(("rows", "bit"), [(511, 0), (512, 1)])
+def test_bit_that_drivers_up_to_13_1_wrongly_set_for_a_small_tensor_is_cleared(ops, driver, zeros, rows, bit):
+    driver.configure("9.0", version=(13, 1))
+    ops.tiled(zeros((rows, 64)))
+    assert int.from_bytes(driver.last.parameters[1], "little") >> 85 & 1 == bit
+
+
 def test_empty_array_needs_no_map(ops, driver, zeros):
     ops.tiled(zeros((0, 64)))
     assert driver.kinds("tensormap", "launch") == []

@@ -117,13 +117,17 @@ class Driver:
 
     def tensor_map(self, parameter):
         """Return what a descriptor was encoded from. Its lists are in the driver's order, innermost first."""
-        (number,) = set(np.frombuffer(parameter, np.uint64, 16).tolist())
+        (number,) = set((np.frombuffer(parameter, np.uint64, 16) % (1 << 21)).tolist())
         (entry,) = [entry for entry in self.entries("tensormap") if entry.number == number]
         return entry
 
     def call_count(self):
         """Return how many driver calls this process has made."""
         return self._native.stand_in_calls()
+
+    def calls_without_context(self):
+        """Return how many calls failed for want of a current context."""
+        return self._native.stand_in_calls_without_context()
 
     def launch_count(self):
         return self._native.stand_in_launches()

@@ -14,7 +14,7 @@ static _Thread_local int depth;
 static struct CUctx_st devices[MAX_DEVICES];
 static int device_count, log_file = -1;
 static bool configured, initialised, forked, quiet;
-static long calls;
+static long calls, calls_without_context;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
   char function[64];
@@ -91,7 +91,9 @@ CUresult enter(const char* function, Needs needs) {
     return injected.result;
   }
   if (needs >= NEEDS_INIT && (!initialised || forked)) return CUDA_ERROR_NOT_INITIALIZED;
-  return needs == NEEDS_CONTEXT && !current ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
+  if (needs != NEEDS_CONTEXT || current) return CUDA_SUCCESS;
+  calls_without_context++;
+  return CUDA_ERROR_INVALID_CONTEXT;
 }
 
 void leave(CUresult* unused) {
@@ -285,6 +287,8 @@ CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
 // The tests' interface.
 
 long stand_in_calls(void) { return calls; }
+
+long stand_in_calls_without_context(void) { return calls_without_context; }
 
 void stand_in_quiet(bool value) { quiet = value; }
 

@@ -55,6 +55,8 @@ static CUresult check(const CUtensorMap* map, const Tensor* tensor, cuuint32_t i
 static void begin_map(CUtensorMap* map, const Tensor* tensor) {
   encoded++;
   for (int i = 0; i < CU_TENSOR_MAP_NUM_QWORDS; i++) map->opaque[i] = encoded;
+  // Drivers up to 13.1 set this bit even for a tensor of under 128 KiB, and Blackwell then reads out of bounds.
+  if (driver_version <= 13010) map->opaque[1] |= 1u << 21;
   begin("tensormap", current);
   field(",\"number\":%zu,\"address\":%zu", (size_t)encoded, (size_t)tensor->address);
   field(",\"dtype\":\"%s\",\"swizzle\":%d", TYPES[tensor->type].name, swizzle_bytes(tensor));
