@@ -1,6 +1,6 @@
 # Kernels so small that the time of a call is the host's.
 name: launch
-archs: [sm_80, sm_90, sm_100, sm_120]
+archs: [sm_80, sm_90, sm_100, sm_120, compute_90]
 
 kernels:
   add: &add
@@ -47,7 +47,7 @@ kernels:
   copy_tiles:
     source: tiles.cu
     include_dirs: [../../examples/04_hopper]
-    archs: [sm_90, sm_100, sm_120]
+    archs: [sm_90, sm_100, sm_120, compute_90]
     inputs:
       x: in float32[rows, 32]
     args:

@@ -1,5 +1,5 @@
 name: on_demand
-archs: [sm_80, sm_90]  # For `rtcbuild build`. `rtcbuild.jit` compiles for the GPU that it finds.
+archs: [sm_80, sm_90, compute_80]  # For `rtcbuild build`. `rtcbuild.jit` compiles for the GPU that it finds.
 
 kernels:
   row_sum:

@@ -11,7 +11,7 @@ from tests.support.arrays import DTYPES
 
 SOURCE = """
 template <class T> __global__ void add(const T* x, const T* y, T* z) {}
-__global__ void any(const void* x) {}
+__global__ void untyped(const void* x) {}
 __global__ void pair(const float* x, float* y) {}
 __global__ void strides(const float* x, float* y, long long row, long long col) {}
 """
@@ -29,7 +29,7 @@ kernels:
       y: in T[*rows, cols]
       z: out T[*rows, cols]
     launch: {grid: rows, block: 1}
-  any:
+  untyped:
     source: k.cu
     dtypes: [DTYPES]
     args:
@@ -78,7 +78,7 @@ kernels:
 
 def test_each_dtype_runs_its_own_variant(ops, driver, zeros):
     for dtype in DTYPES:
-        assert ops.any.explain(zeros(3, dtype)).axes == {"T": dtype}
+        assert ops.untyped.explain(zeros(3, dtype)).axes == {"T": dtype}
     for dtype in ("float16", "float32", "float16"):
         ops.add(zeros(3, dtype), zeros(3, dtype))
         assert driver.last.ran(ops.lookup("add", (9, 0), T=dtype))
@@ -140,10 +140,10 @@ def test_starred_group_may_stand_anywhere_and_be_empty(ops, zeros):
 
 def test_unchecked_shape_takes_any_rank(ops, driver, zeros, refused):
     for shape in [(), (3,), (1,) * 20]:
-        ops.any(zeros(shape))
+        ops.untyped(zeros(shape))
     assert len(driver.launches) == 3
     with refused("'x'", "contiguous"):
-        ops.any(zeros(6)[::2])
+        ops.untyped(zeros(6)[::2])
 
 
 @pytest.mark.parametrize(

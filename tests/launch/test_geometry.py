@@ -7,7 +7,9 @@ from rtcbuild import LaunchError
 SOURCE = """
 __global__ void plain() {}
 __global__ void __launch_bounds__(96) bounded() {}
+#if __CUDA_ARCH__ >= 900
 __global__ void __cluster_dims__(2, 2, 1) paired() {}
+#endif
 __global__ void with_static(float* x) {
   __shared__ float tile[1000];
   tile[threadIdx.x] = *x;

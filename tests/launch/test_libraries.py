@@ -13,7 +13,7 @@ from tests.support.arrays import DTYPES, DLPackArray, InterfaceArray, OldDLPackA
 
 SOURCE = """
 __global__ void add(const float* x, const float* y, float* z, int n) {}
-__global__ void any(const void* x) {}
+__global__ void untyped(const void* x) {}
 __global__ void twice(float* x, int n) {}
 __global__ void stepped(const float* x, float* y, long long x_step, long long y_step, int n) {}
 """
@@ -29,7 +29,7 @@ kernels:
       z: {type: "out float32[*n]", alias: x}
       n: int32
     launch: *launch
-  any:
+  untyped:
     source: k.cu
     dtypes: [DTYPES]
     args:
@@ -95,7 +95,7 @@ def test_array_is_passed_without_a_copy_and_the_result_is_on_its_device(ops, dri
 def test_every_dtype_is_recognised(ops, driver, kind):
     # NumPy's type strings, which the array interface uses, cannot name the others.
     for dtype in [d for d in DTYPES if kind is not InterfaceArray or np.dtype(d).isbuiltin == 1]:
-        assert ops.any.explain(kind.of(driver, [0, 1], dtype)).axes == {"T": dtype}
+        assert ops.untyped.explain(kind.of(driver, [0, 1], dtype)).axes == {"T": dtype}
 
 
 def test_strides_are_seen(ops, driver, kind, refused):
@@ -211,7 +211,7 @@ def test_numpy_view_is_written_and_its_gaps_are_not(ops, driver, running):
 
 def test_numpy_takes_every_dtype(ops, driver):
     for dtype in DTYPES:
-        assert ops.any.explain(np.zeros(2, dtype)).axes == {"T": dtype}
+        assert ops.untyped.explain(np.zeros(2, dtype)).axes == {"T": dtype}
     assert driver.kinds("copy", "allocate") == []
 
 

@@ -116,6 +116,16 @@ def test_special_floats_keep_their_meaning(arrives, dtype):
     assert np.isnan(np.frombuffer(arrives(dtype, [math.nan]), dtype))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [("float16", 65520), ("float32", -1e39), ("float64", 10**400), ("float8_e4m3fn", math.inf)],
+    ids=["float16", "float32", "float64", "float8"],
+)
+def test_number_that_a_float_type_cannot_hold_is_refused(ops, refused, dtype, value):
+    with refused("'value'", dtype):
+        ops.store(value, T=dtype)
+
+
 def test_integer_serves_for_a_float(arrives):
     values = [3, -7, 2**63, 2**70, True]
     assert arrives("float64", values) == np.array([float(value) for value in values]).tobytes()
