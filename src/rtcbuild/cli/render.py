@@ -12,11 +12,12 @@ from rtcbuild.builder.options import BuildOptions
 from rtcbuild.cli import UsageError
 from rtcbuild.plan import MAX_IMAGES, Variant, plan
 from rtcbuild.render import Rendered, Renderer
-from rtcbuild.spec import read_spec
+from rtcbuild.spec import Kernel
 from rtcbuild.spec.axes import find_choice
 from rtcbuild.spec.messages import listing, suggestion
 from rtcbuild.spec.nodes import literal
 
+_STAMP = "rtcbuild render:"
 _EPILOG = """\
 examples:
   rtcbuild render kernels.yaml
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json and args.output == "-":
         raise UsageError("--json and '-o -' would both write to standard output; give -o a folder")
     options = BuildOptions(output="-", arch=args.arch, kernel=args.kernel, max_images=args.max_images)
-    spec = options.narrow(read_spec(args.spec, archs=options.targets()))
+    spec = options.narrow(options.read(args.spec))
     variants: Sequence[Variant] = plan(spec, max_images=args.max_images)
     for wanted in args.axis:
         variants = _with_label(variants, wanted)
@@ -60,12 +61,7 @@ def run(args: argparse.Namespace) -> int:
             elif args.output:
                 suffix = f".{targets[0]}.cu" if len(targets) < len(variant.targets) else ".cu"
                 path = Path(args.output, variant.symbol + suffix)
-                if any(
-                    path.resolve() == own.resolve() for own in (variant.kernel.source, variant.kernel.template) if own
-                ):
-                    raise UsageError(f"{path} is the kernel's own source; give -o another folder")
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(_annotated(rendered, variant, targets), encoding="utf-8")
+                _write(path, _annotated(rendered, variant, targets), variant.kernel)
                 record["file"] = str(path)
             records.append(record)
 
@@ -76,6 +72,15 @@ def run(args: argparse.Namespace) -> int:
     elif args.output != "-":
         print("\n".join(str(record["file"]) for record in records))
     return 0
+
+
+def _write(path: Path, text: str, kernel: Kernel) -> None:
+    """Write a file, replacing nothing but an earlier render's."""
+    inputs = [own.resolve() for own in (kernel.source, kernel.template) if own]
+    if path.exists() and (path.resolve() in inputs or _STAMP.encode() not in path.read_bytes()):
+        raise UsageError(f"{path} is a source that would be replaced; give -o another folder")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", errors="surrogateescape")
 
 
 def _with_label(variants: Sequence[Variant], wanted: str) -> list[Variant]:
@@ -103,7 +108,7 @@ def _distinct(renderer: Renderer, variant: Variant) -> Iterator[tuple[Rendered, 
 
 def _annotated(rendered: Rendered, variant: Variant, targets: Sequence[str]) -> str:
     """Return the source, with the rest of the compiler's input below it so that its line numbers stay the same."""
-    notes = [f"{variant.name} for {' '.join(targets)}, from {rendered.name}", f"entry: {rendered.entry}"]
+    notes = [f"{_STAMP} {variant.name} for {' '.join(targets)}, from {rendered.name}", f"entry: {rendered.entry}"]
     notes += [f"options: {shlex.join(rendered.options)}"] if rendered.options else []
     return rendered.source + "\n" + "".join(f"// {' '.join(note.split())}\n" for note in notes)
 

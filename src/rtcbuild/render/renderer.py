@@ -161,7 +161,10 @@ class _KernelRenderer:
     def _string(self, string: Text, scope: Mapping[str, Value]) -> _Piece:
         if not _JINJA.search(string.text):
             return _Piece(string.text, {})
-        return self._piece(self._templates.name_of(string), scope)
+        piece = self._piece(self._templates.name_of(string), scope)
+        if odd := UNSPELLABLE.search(piece.text):
+            raise error(string.at, f"this renders the character U+{ord(odd[0]):04X}; remove it")
+        return piece
 
     def _piece(self, name: str, scope: Mapping[str, Value]) -> _Piece:
         """Render a template, unless everything that it read last time is still the same."""

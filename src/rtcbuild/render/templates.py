@@ -22,6 +22,13 @@ from rtcbuild.spec.model import Text
 from rtcbuild.spec.settings import path_from
 from rtcbuild.spec.text import read_text
 
+# What to tell someone whose line Jinja refused. The first pattern that is in the line applies.
+_SYNTAX_ADVICE = {
+    r"\{[{%] [^}]*(&&|\|\||!(?!=))": "Jinja writes 'and', 'or' and 'not'",
+    r"\{[{%] [^}]*(<<|>>)": "Jinja has no shifts; write 2 ** n, or work it out under 'let'",
+    r"\{\{(?!\s)|\{#|\{%[0-9]": "if the braces are C++, put a space between them or use {% raw %}",
+}
+
 
 class Templates:
     """The files and Jinja strings of one spec. Each is read once, and known by its name."""
@@ -104,8 +111,8 @@ class Templates:
             for frame, line in traceback.walk_tb(problem.__traceback__)
             if "__jinja_exception__" in frame.f_globals and frame.f_code.co_filename in self._texts
         ]
-        if isinstance(problem, jinja2.TemplateSyntaxError) and problem.filename in self._texts:
-            frames.append((problem.filename, problem.lineno))
+        if isinstance(problem, jinja2.TemplateSyntaxError) and problem.name in self._texts:
+            frames.append((problem.name, problem.lineno))
         chain = [file for file, _ in frames]
         if isinstance(problem, RecursionError) and frames:
             # The deepest frame is wherever the stack ran out; the commonest is the line that repeats.
@@ -135,6 +142,8 @@ def _running(run: Run) -> Iterator[Run]:
 
 def _reason(problem: Exception, origin: Origin, chain: list[str], context: Mapping[str, object]) -> str:
     message = str(getattr(problem, "message", None) or problem)[:500]
+    if isinstance(problem, SyntaxError) and "loop" in problem.msg:
+        return "'break' and 'continue' must be inside a 'for'"
     if isinstance(problem, RecursionError | SyntaxError):
         repeated = [file for file in dict.fromkeys(chain) if chain.count(file) > 10]
         if not repeated:
@@ -150,8 +159,10 @@ def _reason(problem: Exception, origin: Origin, chain: list[str], context: Mappi
     if isinstance(problem, jinja2.UndefinedError) and (match := re.fullmatch(r"'(\w+)' is undefined", message)):
         advice = suggestion(match[1], context)
         return message + (advice if advice.endswith("?") else f"; a template sees the axes and build-time lets{advice}")
-    if isinstance(problem, jinja2.TemplateSyntaxError) and re.search(r"\{\{(?!\s)|\{#|\{%[0-9]", origin.text):
-        return f"{message.rstrip('.')}; if the braces are C++, put a space between them or use {{% raw %}}"
+    if isinstance(problem, jinja2.TemplateSyntaxError):
+        for pattern, advice in _SYNTAX_ADVICE.items():
+            if re.search(pattern, origin.text[:500]):
+                return f"{message.rstrip('.')}; {advice}"
     return message or type(problem).__name__
 
 

@@ -100,9 +100,9 @@ def _short_form(name: str, node: Node, at: Location) -> Argument:
         raise error(at, f"{quote(name)} has no type; write one like 'in T[n]' or 'int32', or 'null' for a null pointer")
     text = " ".join(nodes.text(node, f"the type of {quote(name)}").split())
     declared, assigned, value = (part.strip() for part in text.partition(":=" if ":=" in text else "\0"))
-    if declared == "struct" and not assigned:
+    if declared.lower() == "struct" and not assigned:
         return Struct(name=name, at=at, fields=None)
-    if declared == "layout":
+    if declared.lower() == "layout":
         if not value.isidentifier():
             raise error(at, f"a layout describes an array; write '{name}: layout := x'")
         return Layout(name=name, at=at, array=value)

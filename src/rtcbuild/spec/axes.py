@@ -18,6 +18,7 @@ from rtcbuild.spec.nodes import Leaf, Node, Table
 from rtcbuild.spec.settings import targets
 
 _MAX_EXCLUSIONS = 10_000
+_NUMBERS = re.compile(r"\(?[0-9.]+([,; ]+[0-9.]+)+\)?")
 _C_NUMBER = re.compile(r"-?(0[xX][0-9a-fA-F]+|0[bB][01]+|[0-9]*\.[0-9]*([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)")
 
 
@@ -41,6 +42,9 @@ def find_choice(axis: Axis, label: Label) -> Choice | None:
 
 def _axis(key: Leaf, node: Node, kind: Literal["dtype", "param", "tune"]) -> Axis:
     name = check_name(key.text, "an axis", key.at)
+    if kind == "dtype" and dtypes.canonical(name):
+        advice = f"to label the values of an axis, write {{T: {{{name}: ...}}}}"
+        raise error(key.at, f"a type axis cannot be called {quote(name)}, which is a dtype; {advice}")
     what = f"a value of {quote(name)}"
     if isinstance(node, Table):
         choices = [(_labelled(label, value, kind, what), label.at) for label, value in node.pairs]
@@ -70,6 +74,9 @@ def _unlabelled(node: Node, kind: str, what: str) -> Choice:
     if not isinstance(node, Leaf):
         advice = "to give several settings together, label them, as in {small: {M: 64, N: 64}}"
         raise error(node.at, f"{what} must be a number, a boolean or text; {advice}")
+    if node.plain and _NUMBERS.fullmatch(node.text):
+        advice = "write a list as [64, 128] or, if this is one piece of text, put it in quotes"
+        raise error(node.at, f"{quote(node.text)} is not one number; {advice}")
     value = _dtype(node, what) if kind == "dtype" else _plain(node, what)
     return Choice(value, value)
 
@@ -102,8 +109,12 @@ def _dtype(node: Node, what: str) -> str:
     spelling = nodes.text(node, what)
     name = dtypes.canonical(spelling)
     if name is None:
-        several = len(re.split(r"[,\s]+", spelling.strip())) > 1 and "," in spelling
-        advice = "; write a list as [float16, float32]" if several else suggestion(spelling, dtypes.NAMES)
+        several = all(map(dtypes.canonical, re.split(r"[,;\s]+", spelling.strip())))
+        advice = (
+            "; write a list as [float16, float32]"
+            if several
+            else suggestion(spelling, [*dtypes.NAMES, *dtypes.ALIASES])
+        )
         raise error(node.at, f"unknown dtype {quote(spelling)}{advice}")
     return name
 

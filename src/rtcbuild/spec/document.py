@@ -19,17 +19,19 @@ from rtcbuild.spec.nodes import Items, Leaf, Node, Table, is_null
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 _STANDARD_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "seq", "map"))}
+_FALSE_SPACES = "\xa0\u2002\u2003\u2009\u200b\u202f\u3000"
+_RETYPE = "the indentation has a character that only looks like a space; retype it"
 
 # What to tell someone whose line YAML refused. The first pattern that is in the line applies.
 _ADVICE = {
     r"^ *\t": "YAML does not allow a tab here; indent with spaces",
-    r"^ *[\xa0\u2000-\u200b\u3000]": "the indentation has a character that only looks like a space; retype it",
+    rf"^ *[{_FALSE_SPACES}]": _RETYPE,
     r"^(<{7}|={7}|>{7})": "finish the merge that left this marker",
     r"\{[{%]": 'put a value that has Jinja in it in quotes, as in entry: "{{ symbol }}"',
     r"[{\[].*\w\[": 'inside {...} or [...], put a value that has brackets in quotes, as in {x: "in T[n]"}',
     r'"[^"]*\\': "a backslash is special inside double quotes; use single quotes, or '/' in a path",
     r": +[*&!|>%@`?-]": "put a value that starts with punctuation in quotes",
-    r": .*:( |$)": "put a value that has ': ' in it in quotes",
+    r"(^[^{\[]*: [^{\[]*|: [^{\[,]*):( |$)": "put a value that has ': ' in it in quotes",
     r"\t": "YAML does not allow a tab here; use spaces",
     r"^ *\w+:\S": "put a space after the ':'",
 }
@@ -200,6 +202,8 @@ def _table(children: list[Node], at: Location) -> Table:
         if not isinstance(key, Leaf):
             advice = 'put a value that starts with "{{" in quotes, as in entry: "{{ symbol }}"'
             raise error(key.at, f"YAML reads this as a mapping with a list or a mapping for a key; {advice}")
+        if key.plain and key.text != key.text.lstrip(_FALSE_SPACES):
+            raise error(key.at, _RETYPE)
         if key.plain and key.text == "<<":
             for merged in value.items if isinstance(value, Items) else (value,):
                 if not isinstance(merged, Table):

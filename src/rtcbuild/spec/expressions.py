@@ -98,7 +98,7 @@ def _checked(node: ast.expr, depth: int) -> ast.expr:
             _check_call(name, args)
             return ast.Call(ast.Name(name, ast.Load()), [child(arg) for arg in args], [])
         case ast.Tuple() | ast.List():
-            raise ValueError("one value is needed here, not a list")
+            raise ValueError("one value is needed here; a key that takes several takes a YAML list, such as [a, b]")
         case ast.Subscript():
             raise ValueError("indexing is not allowed; name the dimension in the array's type and use that name")
     raise ValueError(
