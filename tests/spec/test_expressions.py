@@ -50,6 +50,7 @@ def test_values(text, expected):
         ("sizeof(T)", "T.size"),
         ("cdvi(1, 2)", "did you mean 'cdiv'?"),
         ("cdiv(1)", "takes 2 arguments, not 1"),
+        ("stride(true, 0)", "must be an array's name"),
         ("x.shape[0]", "name the dimension"),
         ("1 // 0", "division by zero"),
         ("cdiv(1, 0)", "division by zero"),

@@ -103,10 +103,19 @@ def test_an_errors_line_is_the_editors(tmp_path, way):
     assert refusal(read, tmp_path, SAVED[way](spec_text("doc: é\nnope: 1"))).startswith("kernels.yaml:6: ")
 
 
-def test_indentation_pasted_from_a_web_page_is_named(tmp_path):
-    message = refusal(read, tmp_path, HEAD.replace("    template", "\xa0\xa0\xa0\xa0template"))
-    assert message.startswith("kernels.yaml:4: ")
-    assert "only looks like a space" in message
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        (HEAD.replace("    template", "\xa0\xa0\xa0\xa0template"), 4, "only looks like a space"),
+        ("name:\xa0ops\n" + HEAD, 1, "only looks like a space"),
+        (HEAD + "name:\xa0ops\n", 5, "only looks like a space"),
+        (f"```yaml\n{HEAD}```\n", 1, "Markdown fence"),
+    ],
+)
+def test_what_comes_with_text_pasted_from_a_web_page_is_named(tmp_path, text, line, words):
+    message = refusal(read, tmp_path, text)
+    assert message.startswith(f"kernels.yaml:{line}: ")
+    assert words in message
 
 
 def test_other_scripts_in_the_c_locale(tmp_path):

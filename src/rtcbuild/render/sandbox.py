@@ -74,7 +74,8 @@ class Sandbox(SandboxedEnvironment):
                 del self.filters[name]
             elif name not in _CHEAP_FILTERS:
                 self.filters[name] = _with_meter(name, function)
-        self.tests = {name: f if name in _CHEAP_TESTS else _with_meter(name, f) for name, f in self.tests.items()}
+        tests: dict[str, Any] = self.tests
+        tests.update({name: _with_meter(name, test) for name, test in tests.items() if name not in _CHEAP_TESTS})
         self.filters.update(join=_join, _spend=_spend, _weigh=_weigh)
 
     @staticmethod

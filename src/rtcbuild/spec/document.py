@@ -20,12 +20,12 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 _STANDARD_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "seq", "map"))}
 _FALSE_SPACES = "\xa0\u2002\u2003\u2009\u200b\u202f\u3000"
-_RETYPE = "the indentation has a character that only looks like a space; retype it"
+_RETYPE = "this line has a character that only looks like a space; retype its spaces"
 
 # What to tell someone whose line YAML refused. The first pattern that is in the line applies.
 _ADVICE = {
     r"^ *\t": "YAML does not allow a tab here; indent with spaces",
-    rf"^ *[{_FALSE_SPACES}]": _RETYPE,
+    r"^ *```": "remove the Markdown fence",
     r"^(<{7}|={7}|>{7})": "finish the merge that left this marker",
     r"\{[{%]": 'put a value that has Jinja in it in quotes, as in entry: "{{ symbol }}"',
     r"[{\[].*\w\[": 'inside {...} or [...], put a value that has brackets in quotes, as in {x: "in T[n]"}',
@@ -78,6 +78,10 @@ def _explained(problem: yaml.MarkedYAMLError, text: str, file: str) -> SpecError
     else:
         advice = "check the indentation, and that each key is followed by ': '"
     index = marks[-1] if "simple key" in context else marks[0]
+    # YAML takes such a line for plain text, and so may complain only about the next.
+    for near in (index, max(index - 1, 0)):
+        if re.search(f"(^ *|[:-])[{_FALSE_SPACES}]", lines[near][:200].partition("#")[0]):
+            return error(Location(file, near + 1), _RETYPE)
     line = lines[index][:200]
     advice = next((advice for pattern, advice in _ADVICE.items() if re.search(pattern, line)), advice)
     return error(Location(file, index + 1), f"this is not valid YAML ({problem.problem}); {advice}\n    {line.strip()}")

@@ -95,8 +95,9 @@ def _checked(node: ast.expr, depth: int) -> ast.expr:
                 raise ValueError("only ==, !=, <, <=, > and >= compare, and 'in' cannot be chained")
             return ast.Compare(child(left), ops, [child(item) for item in rest])
         case ast.Call(func=ast.Name(id=name), args=args, keywords=[]):
-            _check_call(name, args)
-            return ast.Call(ast.Name(name, ast.Load()), [child(arg) for arg in args], [])
+            operands = [child(arg) for arg in args]
+            _check_call(name, operands)
+            return ast.Call(ast.Name(name, ast.Load()), operands, [])
         case ast.Tuple() | ast.List():
             raise ValueError("one value is needed here; a key that takes several takes a YAML list, such as [a, b]")
         case ast.Subscript():
