@@ -25,6 +25,7 @@ _PARTS = {
 }
 _LIBRARIES = {"curand": r"curand.*", "cublas": r"cublas.*", "cufft": r"cufft.*", "cusparse": r"cusparse.*"}
 _NVIDIA_ONLY = re.compile(r"in asm|invalid instruction|'__(nv_\w+|cvta_\w+|cluster_dims__|\w+_sync)'|'CUtensorMap'")
+_SHORT_MACRO = re.compile(r"(?<!\S)-D(\w\w?)\b")
 _FOR_NVIDIA = "Put that code under `#ifndef __HIP__`, or give the kernel `archs` without {target}."
 
 
@@ -34,14 +35,21 @@ def advise(compiler: Compiler, job: Job, failure: CompileFailure) -> str:
             return _about_header(compiler, job, missing[1] or missing[2] or missing[3])
         if compiler.name == "hiprtc" and _NVIDIA_ONLY.search(error.text):
             return f"This looks like a feature that only NVIDIA has. {_FOR_NVIDIA.format(target=job.target)}"
-        if compiler.name == "nvrtc" and re.search("host (functions|variables) are not allowed", error.text):
-            return "NVRTC takes only device code: mark it `__device__`, put it under `#ifndef __CUDACC_RTC__`, or set `compiler: nvcc`."
+        if compiler.name == "nvrtc" and re.search("not allowed in JIT mode", error.text):
+            return "NVRTC takes only device code. Put this under `#ifndef __CUDACC_RTC__`, or set `compiler: nvcc`."
         if compiler.name == "nvrtc" and "unrecognized option" in error.text:
             return "If it is an option that only nvcc has, set `compiler: nvcc`."
+        if re.search("device-side kernel launch|requires separate compilation|extern.*'__cudaCDP", error.text):
+            return "The device runtime needs the option `-rdc=true`."
         if re.search("(Unresolved extern|Undefined reference)", error.text):
-            return "List the source that defines it under `link`. The device runtime needs the option `-rdc=true`."
+            return "List the source that defines it under `link`."
+        if re.search("nvJitLink refused|^bad input|newer than toolkit", error.text):
+            linker = package("nvjitlink", compiler.version[0])
+            return f"nvJitLink must be as new as {compiler.description} and the CUDA runtime: upgrade {linker}."
         if re.search(r"not supported on \.target|requires \.target", error.text):
             return f"Leave {job.target} out for this kernel, with `archs` or `where`, or test `__CUDA_ARCH__`."
+    if not compiler.is_authors(failure.errors[0]) and (short := _SHORT_MACRO.findall(" ".join(job.options))):
+        return f"CUDA's headers may use the name of a macro in `defines` ({', '.join(short)}): give it a longer one."
     return ""
 
 

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-# A worker holds about 150 MB for a small kernel, and several times that for one that includes CUB.
-BYTES_PER_JOB = 512 << 20
+# A worker holds about 100 MB for a small kernel, and up to this much with CUB precompiled.
+BYTES_PER_JOB = 768 << 20
 
 
 def default_jobs(system: Path = Path("/")) -> int:

@@ -47,7 +47,7 @@ class _Candidate:
 def assign(name: str | None, targets: Iterable[Target], cuda: int | None = None) -> dict[Target, Compiler]:
     """Return a compiler for each target: one for NVIDIA's, and hipRTC for AMD's."""
     targets = list(targets)
-    chosen = {}
+    chosen: dict[Target, Compiler] = {}
     for amd in (False, True):
         if group := [target for target in targets if (target.kind == "hsaco") == amd]:
             chosen |= dict.fromkeys(group, choose(name, group, cuda))

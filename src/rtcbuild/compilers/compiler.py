@@ -8,6 +8,7 @@ from pathlib import Path
 from rtcbuild.compilers.jobs import Diagnostic, Job, Module
 
 TITLES = {"nvrtc": "NVRTC", "nvcc": "nvcc", "hiprtc": "hipRTC"}
+_BUILT_IN_HEADERS = ("__nv_nvrtc_builtin_header.h", "hiprtc_runtime.h")
 OWN_HEADERS = (Path(__file__).parents[1] / "include", Path(__file__).parent / "include/probe")
 
 
@@ -29,8 +30,11 @@ class Compiler:
         return f"{TITLES[self.name]} {'.'.join(map(str, self.version[:2]))}"
 
     def is_authors(self, diagnostic: Diagnostic) -> bool:
-        """An author can do nothing about a warning in the compiler's headers or ours."""
-        return not (diagnostic.file or "").startswith(tuple(f"{folder}/" for folder in self.include_dirs))
+        """Say whether a diagnostic is about the author's code, and not the compiler's headers or ours."""
+        path = Path(diagnostic.file or "")
+        if path.name in _BUILT_IN_HEADERS:
+            return False
+        return not (path.is_absolute() and any(path.resolve().is_relative_to(f.resolve()) for f in self.include_dirs))
 
     def compile(self, job: Job, *, pch: str | None = None) -> Module:
         """Compile in this process. Raises CompileFailure.

@@ -14,9 +14,12 @@ from rtcbuild.runtime.targets import Target
 # Attributes of the .nv.info sections.
 _MAX_THREADS, _EXACT_THREADS, _STACK, _REGISTERS, _CLUSTER, _BARRIERS = 0x05, 0x10, 0x12, 0x2F, 0x3D, 0x4C
 _SIZED = 4  # The format of an attribute whose value follows its heading.
+_DIRECT_CALLS, _POINTED_AT, _INDIRECT_CALLS = -1, -2, -3  # The parts of .nv.callgraph.
 _UNKNOWN = 0xFFFFFFFF
 _RESERVED_SHARED = 1024
-_PROPERTIES = re.compile(r"Function properties for (\S+)\s[^\n]*?(\d{1,12}) bytes spill stores")
+_PROPERTIES = re.compile(
+    r"Function properties for (\S+)\s[^\n]*?(\d{1,12}) bytes stack frame, (\d{1,12}) bytes spill s"
+)
 
 
 def cubin_resources(code: bytes, log: str, target: Target) -> dict[str, Resources]:
@@ -27,7 +30,7 @@ def cubin_resources(code: bytes, log: str, target: Target) -> dict[str, Resource
         for attribute, words in _attributes(elf, ".nv.info")
         if attribute in (_STACK, _REGISTERS) and len(words) == 2 and words[0] < len(elf.symbols)
     }
-    calls, spills = _calls(elf), _spills(log)
+    calls, (frames, spills) = _calls(elf), _frames_and_spills(log)
     found = {}
     for symbol in elf.symbols:
         if f".text.{symbol}" not in elf.sections or f".nv.constant0.{symbol}" not in elf.sections:
@@ -36,12 +39,19 @@ def cubin_resources(code: bytes, log: str, target: Target) -> dict[str, Resource
         threads = own.get(_MAX_THREADS) or own.get(_EXACT_THREADS) or ()
         cluster = own.get(_CLUSTER, ())
         stack = figures.get((_STACK, symbol))
-        unbounded = stack == _UNKNOWN or f"entry function '{symbol}' cannot be statically determined" in log
+        reached = _reached(symbol, calls)
+        deepest = max((frames.get(name, 0) for name in reached - {symbol}), default=0)
+        # Where a callee is recursive, the assembler leaves it out of the figure without a word. The linker warns.
+        unbounded = (
+            stack in (None, _UNKNOWN)
+            or (stack or 0) < frames.get(symbol, 0) + deepest
+            or f"entry function '{symbol}' cannot be statically determined" in log
+        )
         found[symbol] = Resources(
             registers=figures.get((_REGISTERS, symbol)),
             shared_bytes=_shared(elf, symbol, target),
             stack_bytes=None if unbounded else stack,
-            spill_bytes=sum(spills.get(name, 0) for name in _reached(symbol, calls)) if symbol in spills else None,
+            spill_bytes=sum(spills.get(name, 0) for name in reached) if symbol in spills else None,
             launch_bounds=threads[0] * threads[1] * threads[2] if len(threads) == 3 else None,
             # CUDA 12 keeps the count in the flags of the code's section.
             barriers=own[_BARRIERS][0] if own.get(_BARRIERS) else elf.sections[f".text.{symbol}"].flags >> 20 & 0x1F,
@@ -72,14 +82,16 @@ def _shared(elf: Elf, symbol: str, target: Target) -> int:
     return max(size - _RESERVED_SHARED, 0) if target.cc >= 90 else size
 
 
-def _spills(log: str) -> dict[str, int]:
-    """Return spill stores by function. A callee that was assembled into a kernel is named as in the ELF file."""
+def _frames_and_spills(log: str) -> tuple[dict[str, int], dict[str, int]]:
+    """Return both in bytes, by function. A callee that was assembled into a kernel is named as in the ELF file."""
+    frames: dict[str, int] = {}
     spills: dict[str, int] = {}
-    for part in log.split("Compiling entry function ")[1:] + [log]:
+    for part in [*log.split("Compiling entry function ")[1:], log]:
         kernel = part[1:].partition("'")[0] if part is not log else None
-        for name, stores in _PROPERTIES.findall(part):
-            spills[name if kernel in (None, name) else f"${kernel}${name}"] = int(stores)
-    return spills
+        for name, frame, stores in _PROPERTIES.findall(part):
+            symbol = name if kernel in (None, name) else f"${kernel}${name}"
+            frames[symbol], spills[symbol] = int(frame), int(stores)
+    return frames, spills
 
 
 def _calls(elf: Elf) -> dict[str, set[str]]:
@@ -92,8 +104,14 @@ def _calls(elf: Elf) -> dict[str, set[str]]:
         for caller, callee in struct.iter_unpack("<Ii", graph.data[: len(graph.data) // 8 * 8]):
             if callee < 0:
                 part = callee
-            elif part == -1 and max(caller, callee) < len(elf.symbols):  # The part that lists direct calls.
+            elif caller >= len(elf.symbols):
+                raise malformed("its call graph is damaged")
+            elif part == _DIRECT_CALLS and callee < len(elf.symbols):
                 calls[elf.symbols[caller]].add(elf.symbols[callee])
+            elif part == _POINTED_AT:  # Here the second number stands for a prototype.
+                calls[f"({callee})"].add(elf.symbols[caller])
+            elif part == _INDIRECT_CALLS:
+                calls[elf.symbols[caller]].add(f"({callee})")
     return calls
 
 

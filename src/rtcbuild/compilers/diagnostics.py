@@ -14,6 +14,10 @@ from rtcbuild.runtime.errors import CompileError
 __all__ = ["CompileFailure", "CompilerCrash", "Diagnostic", "parse_log"]
 
 _SHOWN = 10
+_NO_MEMORY = re.compile(
+    r"^(?!\s)(.*(bad_alloc|(error|fatal) *: (out of memory|memory allocation failure))|MemoryError|\S+ out of memory)",
+    re.I | re.M,
+)
 _SEVERITY = r"(?P<severity>(?:catastrophic |fatal |internal )?error|fatal|warning|note|remark)"
 _FORMS = tuple(
     re.compile(form, re.I)
@@ -24,6 +28,8 @@ _FORMS = tuple(
         rf"(?P<file>\S.*?):(?P<line>\d{{1,9}}):(?:\d+:)? {_SEVERITY}: (?P<text>.*)",
         # The assembler. Its line is one of the PTX, which means nothing to the author.
         rf"ptxas [^;]*; {_SEVERITY} *: (?P<text>.*)",
+        # The linker, under link-time optimisation.
+        rf"\S.*?: link error: {_SEVERITY}: (?P<text>.*)",
         # Any tool, about no line in particular.
         rf"(?:At end of source: |Command-line |<[\w -]+>: |[\w.+-]+:? +)?{_SEVERITY}(?: #[\w-]+| \d+)? *: (?P<text>.*)",
     )
@@ -46,6 +52,8 @@ class CompileFailure(CompileError):
 
     @classmethod
     def from_log(cls, tool: str, log: str) -> CompileFailure:
+        if _NO_MEMORY.search(log):
+            return CompilerCrash.from_status(tool, 1, log)
         diagnostics = parse_log(log)
         if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
             diagnostics.append(Diagnostic(None, None, "error", f"{tool} failed", log.strip()[-2000:]))
@@ -70,13 +78,13 @@ class CompilerCrash(CompileFailure):
     def from_status(cls, tool: str, status: int, output: str) -> CompilerCrash:
         """Explain how a process ended. `status` is negative for a signal."""
         advice = "Try another version of the compiler, or a simpler form of the kernel."
-        if status == -signal.SIGKILL or re.search("bad_alloc|MemoryError|out of memory", output, re.I):
+        if status == -signal.SIGKILL or _NO_MEMORY.search(output):
             what = "was killed, probably for lack of memory" if status == -signal.SIGKILL else "ran out of memory"
             advice = "Run fewer compiles at once, with -j."
         else:
             what = f"crashed ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})"
-        last_words = "".join(f"  {line}\n" for line in output.strip().splitlines()[-1:])
-        return cls([Diagnostic(None, None, "error", f"{tool} {what}", last_words.rstrip())], output, advice)
+        last_words = "".join(f"  {line}" for line in output.strip().splitlines()[-1:])
+        return cls([Diagnostic(None, None, "error", f"{tool} {what}", last_words)], output, advice)
 
 
 def parse_log(log: str) -> list[Diagnostic]:

@@ -24,7 +24,7 @@ _SAMPLE = 1 << 16
 
 def nvrtc_libraries(places: Sequence[Installation]) -> list[tuple[int, Path, Installation]]:
     """Return the major version, path and place of each NVRTC, the oldest major first. Nothing is loaded."""
-    found = {}
+    found: dict[Path, tuple[int, Path, Installation]] = {}
     for place in places:
         for folder in place.libraries:
             for path in folder.glob("libnvrtc.so.[1-9][0-9]"):

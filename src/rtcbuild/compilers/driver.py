@@ -17,7 +17,7 @@ from rtcbuild.compilers.jobs import Job, Module
 from rtcbuild.compilers.linking import link
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.compilers.parameter_names import ParameterNames
-from rtcbuild.compilers.ptx import oldest_driver, ptx_resources
+from rtcbuild.compilers.ptx import in_device_runtime, oldest_driver, ptx_resources, unresolved
 from rtcbuild.compilers.units import Object, Unit
 
 
@@ -57,6 +57,7 @@ def _describe(compiler: Compiler, unit: Unit, compiled: Object, code: bytes, log
     if unit.target.kind == "ptx":
         code = code.rstrip(b"\0") + b"\0"  # The driver takes PTX as a C string.
         text = code.decode(errors="replace")
+        _check_complete(text, unit, log)
         cuda, resources = oldest_driver(text), ptx_resources(text)
     elif unit.target.kind == "cubin":
         cuda, resources = (compiler.version[0], 0), cubin_resources(code, log, unit.target)
@@ -69,7 +70,19 @@ def _describe(compiler: Compiler, unit: Unit, compiled: Object, code: bytes, log
         known = names.of(entry.expression, len(function.parameters), unit.options.defines)
         functions.append(replace(function, parameter_names=known, resources=resources[function.symbol]))
     warnings = tuple(
-        d for d in parse_log(log) if d.severity == "warning" and compiler.is_authors(d) and not probes.is_ours(d)
+        probes.without_mentions(d)
+        for d in parse_log(log)
+        if d.severity == "warning" and compiler.is_authors(d) and not probes.is_ours(d)
     )
     log = re.sub(r".*Compile time = .*\n", "", log)  # The same job gives the same module, log and all.
     return Module(code=code, functions=tuple(functions), cuda=cuda, log=log, warnings=warnings)
+
+
+def _check_complete(ptx: str, unit: Unit, log: str) -> None:
+    """No assembler sees PTX here, so a missing definition would first show when a user's driver refuses it."""
+    missing = unresolved(ptx)
+    if any(map(in_device_runtime, missing)):
+        advice = f"Give the kernel `archs` without {unit.target}."
+        raise CompileFailure.saying("the device runtime can be linked only into a cubin", log=log, advice=advice)
+    if missing:
+        raise CompileFailure.saying(f"Undefined reference to {', '.join(map(repr, missing))}", log=log)

@@ -24,6 +24,7 @@ class Section:
 class Elf:
     sections: dict[str, Section]
     symbols: list[str]
+    addresses: list[int]  # Of each symbol.
 
 
 def malformed(what: str) -> CompileFailure:
@@ -40,6 +41,10 @@ def read_elf(code: bytes) -> Elf:
         raise malformed("its ELF tables are damaged") from None
 
 
+def symbol_addresses(table: memoryview) -> list[int]:
+    return [symbol[4] for symbol in _SYMBOL.iter_unpack(table)]
+
+
 def _read(code: bytes) -> Elf:
     (start,) = struct.unpack_from("<Q", code, 40)
     count, names_at = struct.unpack_from("<HH", code, 60)
@@ -50,10 +55,11 @@ def _read(code: bytes) -> Elf:
     def string(at: int) -> str:
         return code[at : code.index(0, at)].decode(errors="replace")
 
-    sections, symbols = {}, []
+    sections, symbols, addresses = {}, [], []
     for name, kind, flags, _, offset, size, link, *_ in headers:
         data = memoryview(code)[offset : offset + (0 if kind == _NOBITS else size)]
         sections[string(names + name)] = Section(flags, size, data)
         if kind == _SYMTAB:
             symbols = [string(headers[link][4] + symbol[0]) for symbol in _SYMBOL.iter_unpack(data)]
-    return Elf(sections, symbols)
+            addresses = symbol_addresses(data)
+    return Elf(sections, symbols, addresses)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -50,7 +51,9 @@ def with_plain_headers(back_end: Callable[[Compiler, Unit], Object], compiler: C
                 root = _mirror(Path(os.path.realpath(unit.root)), marked, Path(scratch))
                 return back_end(compiler, replace(unit, root=root, pch=None))
         except CompileFailure as failure:
-            named = {d.file for d in failure.diagnostics if d.file and not os.path.isabs(d.file)}
+            # Clang points at the include, and names the header in its text.
+            places = [*(d.file for d in failure.diagnostics), *re.findall("mark detected in '(.+?)'", failure.log)]
+            named = {place for place in places if place and not os.path.isabs(place)}
             more = {name for name in named - marked - {unit.name} if _marked_encoding(unit.root / name)}
             if not more:
                 raise

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from pathlib import Path
 
 from rtcbuild.compilers import probes, rtc
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.hsaco import hsaco_pointers
 from rtcbuild.compilers.options import IMPLIED
 from rtcbuild.compilers.units import Object, Unit
 
+_AUTHORS_MACRO = re.compile(r"-[DU](?!_|HIP_|NDEBUG)")
 # NVIDIA's options in Clang's words, so that one spec serves both.
 _TRANSLATED: dict[str, list[str]] = {
     "--use_fast_math": ["-ffast-math", "-fno-finite-math-only"],  # NVIDIA's keeps infinities.
@@ -35,41 +38,49 @@ def known_targets(back_end: Path) -> frozenset[str]:
 
 
 def compile_unit(compiler: Compiler, unit: Unit) -> Object:
-    asked, addresses = probes.questions(unit.entries), probes.addresses(unit.entries)
-    carriers = [f"&rtcb_probe::rtcb_carrier<{probes.answer_type(n)}>" for n in range(len(unit.entries))]
+    # hipRTC's own way to report names puts symbols into the code in an order that differs from run to run.
+    asked = probes.questions(unit.entries) + probes.carriers(unit.entries)
+    options, prologue = _options(compiler, unit)
     try:
         compiled = rtc.compile_program(
             rtc.open_library(compiler.path),
             "hiprtc",
             # hipRTC writes the source to a temporary folder, whose name would otherwise reach messages and the code.
-            source=unit.line_directive + probes.append(unit.source, asked),
-            name="k.cu",
+            source=prologue + unit.line_directive + probes.append(unit.source, asked),
+            name="rtcbuild.cu",
             root=unit.root,
-            options=_options(compiler, unit),
-            expressions=[address.text for address in addresses] + carriers,
+            options=options,
             products=["Code"],
         )
     except CompileFailure as failure:
         raise probes.explain(failure, asked) from None
-    symbols, answers = compiled.lowered[: len(addresses)], compiled.lowered[len(addresses) :]
-    return Object(compiled.products["Code"], compiled.log, probes.functions(unit.entries, answers, symbols))
+    code = compiled.products["Code"]
+    return Object(code, compiled.log, probes.carried_functions(unit.entries, hsaco_pointers(code), compiled.log))
 
 
-def _options(compiler: Compiler, unit: Unit) -> list[str]:
+def _options(compiler: Compiler, unit: Unit) -> tuple[list[str], str]:
+    """Return the options, and those that become directives: a macro such as `B` would break hipRTC's own header."""
     if unit.options.link:
         raise _only_nvidia("linking", unit)
     # -nostdinc keeps the host's headers out, so that the result does not depend on them.
     options = [f"--offload-arch={unit.target}", "-fuse-cuid=none", "-nostdinc", "-std=c++17", "-fmacro-prefix-map=./="]
     options += ["-include", "rtcbuild_hip.h", "-iquote", unit.folder]
     options += [f"-I{folder}" for folder in unit.options.include_dirs]
+    macros, includes = ['#line 1 "<options>"\n'], []
     for flag in unit.options.flags:
         if flag.startswith(("-Xptxas", "-maxrregcount")):
             raise _only_nvidia(f"the option {flag}", unit)
-        if flag.startswith("--pre-include="):
-            options += ["-include", flag.partition("=")[2]]
+        name, equals, value = flag.partition("=")
+        if name == "--pre-include":
+            options += ["-iquote", "."]
+            includes.append(f'#include "{value}"\n')
+        elif _AUTHORS_MACRO.match(name):
+            macros.append(
+                f"#define {name[2:]} {value if equals else 1}\n" if name[1] == "D" else f"#undef {name[2:]}\n"
+            )
         elif not IMPLIED.fullmatch(flag):
             options += _TRANSLATED.get(flag, [flag])
-    return options + [f"-I{folder}" for folder in compiler.include_dirs]
+    return options + [f"-I{folder}" for folder in compiler.include_dirs], "".join(macros + includes)
 
 
 def _only_nvidia(what: str, unit: Unit) -> CompileFailure:

@@ -1,11 +1,11 @@
-"""Find what each kernel of an AMD code object uses, from its metadata note."""
+"""Read an AMD code object: what each kernel uses, and what its variables point at."""
 
 from __future__ import annotations
 
 import struct
 
 from rtcbuild.compilers.diagnostics import CompileFailure
-from rtcbuild.compilers.elf import malformed, read_elf
+from rtcbuild.compilers.elf import malformed, read_elf, symbol_addresses
 from rtcbuild.compilers.jobs import Resources
 
 _METADATA = 32  # NT_AMDGPU_METADATA
@@ -31,6 +31,22 @@ def hsaco_resources(code: bytes) -> dict[str, Resources]:
         }
     except (ValueError, KeyError, TypeError, OverflowError):
         raise malformed("its AMD metadata is damaged") from None
+
+
+def hsaco_pointers(code: bytes) -> dict[str, str]:
+    """Return the variables that start as the address of a symbol, and that symbol."""
+    elf = read_elf(code)
+    names = dict(zip(elf.addresses, elf.symbols, strict=True))
+    if ".rela.dyn" not in elf.sections:
+        return {}
+    try:
+        bases = symbol_addresses(elf.sections[".dynsym"].data)
+        return {
+            names.get(place, ""): names.get(bases[symbol] + addend, "")
+            for place, _, symbol, addend in struct.iter_unpack("<QIIq", elf.sections[".rela.dyn"].data)
+        }
+    except (struct.error, KeyError, IndexError):
+        raise malformed("its relocations are damaged") from None
 
 
 def _metadata(code: bytes) -> bytes:

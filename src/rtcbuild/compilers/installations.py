@@ -15,6 +15,9 @@ from pathlib import Path
 MAJORS = (12, 13)  # Those that have an extra. A later one is found all the same.
 # A file that shows a folder to have that part's headers.
 HEADER_PARTS = {"runtime": "cuda_fp16.h", "cccl": "cub/version.cuh", "crt": "crt/host_defines.h"}
+_USUAL_TOOLKITS = ("/usr/local/cuda", "/opt/cuda", "/usr/local/cuda-*")
+_USUAL_ROCM = "/opt/rocm"
+_SYSTEM = "/usr"
 _WHEELS_12 = (
     "cuda_nvrtc",
     "cuda_runtime",
@@ -57,7 +60,7 @@ def cuda_installations() -> list[Installation]:
 
 def rocm_roots() -> list[Path]:
     named = [os.environ.get(name) for name in ("ROCM_PATH", "ROCM_HOME", "HIP_PATH", "CONDA_PREFIX")]
-    return _distinct(iter([*filter(None, named), "/opt/rocm"]))
+    return _distinct(iter([*filter(None, named), _USUAL_ROCM]))
 
 
 def _wheels() -> Iterator[Installation]:
@@ -79,13 +82,13 @@ def _toolkit_roots() -> Iterator[str | Path]:
     yield from filter(None, (os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")))
     if nvcc := shutil.which("nvcc"):
         yield Path(os.path.realpath(nvcc)).parent.parent
-    yield from ("/usr/local/cuda", "/opt/cuda")
-    yield from sorted(glob.glob("/usr/local/cuda-*"), key=lambda name: [-int(n) for n in re.findall(r"\d+", name)])
+    for pattern in _USUAL_TOOLKITS:
+        yield from sorted(glob.glob(pattern), key=lambda name: [-int(n) for n in re.findall(r"\d+", name)])
     # Last, what the loader would find: a module system's or the distribution's libraries.
     yield from (
         Path(folder).parent for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if os.path.isabs(folder)
     )
-    yield "/usr"
+    yield _SYSTEM
 
 
 def _toolkit(root: Path) -> Installation:

@@ -3,62 +3,104 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import BinaryIO
 
 from rtcbuild.compilers import rtc
 from rtcbuild.compilers.compiler import Compiler
-from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.diagnostics import CompileFailure, parse_log
+from rtcbuild.compilers.elf import read_elf
 from rtcbuild.compilers.installations import package
+from rtcbuild.compilers.ptx import in_device_runtime, unresolved
 from rtcbuild.compilers.units import Object, Unit
 
 _CUBIN, _LTOIR, _LIBRARY = 1, 3, 6  # nvJitLinkInputType
 # With link-time optimisation the code is generated here, so these options apply here.
 _CODE_OPTIONS = re.compile(r"-(maxrregcount|Xptxas)=.*|-lineinfo")
 _SWITCHES = {"-ftz": "-ftz", "-prec-div": "-prec-div", "-prec-sqrt": "-prec-sqrt", "-fmad": "-fma"}
-_DEVICE_RUNTIME = re.compile(rb"__cudaCDP\w+|cudaLaunchDevice\w*|cudaCG\w+")
+_FAST_MATH = {"-ftz": 1, "-prec-div": 0, "-prec-sqrt": 0}
+_NOISE = re.compile(
+    r"^(ERROR \d*:? ?(finish|complete|in nvvm).*|.*conflicting \w+ attribute.*)\n|@[EWIO]@| in 'ltoPtx'", re.M
+)
+
+_Input = tuple[int, bytes, bytes]  # Kind, contents and name.
 
 
 def link(compiler: Compiler, units: Sequence[Unit], objects: Sequence[Object]) -> tuple[bytes, str]:
     """Return the linked code and the log. The first unit has the entries."""
-    major, main = compiler.version[0], units[0]
-    if compiler.linker is None:
-        raise CompileFailure.saying("linking needs nvJitLink", advice=f"Install {package('nvjitlink', major)}.")
+    main = units[0]
     kind = _LTOIR if main.options.lto else _CUBIN
-    inputs = [(kind, compiled.code, unit.name) for unit, compiled in zip(units, objects, strict=True)]
-    if compiler.device_runtime and main.target.kind == "cubin":
-        inputs.append((_LIBRARY, compiler.device_runtime.read_bytes(), compiler.device_runtime.name))
-    return _link(
-        rtc.open_library(compiler.linker), _options(main), inputs, "Ptx" if main.target.kind == "ptx" else "Cubin"
-    )
+    inputs = [(kind, compiled.code, rtc.encode(unit.name)) for unit, compiled in zip(units, objects, strict=True)]
+    options = _options(compiler, main)
+    if main.options.lto:
+        ptx, log = _link(compiler, [*options, "-ptx"], inputs, "Ptx")
+        if main.target.kind == "ptx":
+            return ptx, log
+        symbols = unresolved(ptx.decode(errors="replace"))
+        options.append("-Xptxas=-v")
+    else:
+        symbols = [symbol for compiled in objects for symbol in read_elf(compiled.code).symbols]
+    # Given the device runtime, the linker keeps 190 KB of it whether or not anything calls it.
+    if any(map(in_device_runtime, symbols)):
+        if compiler.device_runtime is None:
+            advice = f"Install {package('runtime', compiler.version[0])}."
+            raise CompileFailure.saying("the device runtime, libcudadevrt.a, was not found", advice=advice)
+        inputs.append((_LIBRARY, compiler.device_runtime.read_bytes(), b"libcudadevrt.a"))
+    return _link(compiler, options, inputs, "Cubin")
 
 
-def _options(unit: Unit) -> list[str]:
+def _options(compiler: Compiler, unit: Unit) -> list[str]:
     flags = unit.options.flags
-    options = [f"-arch={unit.target.name.replace('compute', 'sm')}", "-no-cache", *(["-g"] if "-G" in flags else [])]
+    options = [f"-arch={unit.target.name.replace('compute', 'sm')}", *(["-g"] if "-G" in flags else [])]
+    if compiler.version >= (12, 4):
+        options.append("-no-cache")  # A hit comes without the assembler's log.
     if unit.options.lto:
-        options += ["-lto", "-ptx" if unit.target.kind == "ptx" else "-Xptxas=-v"]
-        options += filter(_CODE_OPTIONS.fullmatch, flags)
+        switches = dict(_FAST_MATH) if "--use_fast_math" in flags else {}
+        for name, _, value in (flag.partition("=") for flag in flags):
+            if name in _SWITCHES:
+                switches[_SWITCHES[name]] = int(value == "true")
+        options += ["-lto", *filter(_CODE_OPTIONS.fullmatch, flags), *(f"{k}={v}" for k, v in switches.items())]
     return options
 
 
-def _link(
-    library: ctypes.CDLL, options: list[str], inputs: list[tuple[int, bytes, str]], product: str
-) -> tuple[bytes, str]:
+def _link(compiler: Compiler, options: list[str], inputs: list[_Input], product: str) -> tuple[bytes, str]:
+    major = compiler.version[0]
+    if compiler.linker is None:
+        raise CompileFailure.saying("linking needs nvJitLink", advice=f"Install {package('nvjitlink', major)}.")
+    # Every release has these names; the early ones have no others. It keeps the pointers that it is given.
+    api, words = rtc.Api(rtc.open_library(compiler.linker), f"__nvJitLink{{}}_{major}_0"), rtc.c_strings(options)
     handle = ctypes.c_void_p()
-    status = library.nvJitLinkCreate(ctypes.byref(handle), len(options), rtc.c_strings(options))
-    if not handle:
-        raise CompileFailure.saying(f"nvJitLink refused the options {' '.join(options)}: error {status}")
-    try:
-        for kind, data, name in inputs:
-            status = status or library.nvJitLinkAddData(
-                handle, kind, data, ctypes.c_size_t(len(data)), rtc.encode(name)
-            )
-        status = status or library.nvJitLinkComplete(handle)
-        log = "".join(rtc.fetch_text(library, f"nvJitLinkGet{kind}Log", handle) + "\n" for kind in ("Error", "Info"))
-        code = b"" if status else rtc.fetch(library, f"nvJitLinkGetLinked{product}", handle)
-        if not code:
-            raise CompileFailure.from_log("nvJitLink", log)
-        return code, log
-    finally:
-        library.nvJitLinkDestroy(ctypes.byref(handle))
+    with _captured_errors() as printed:
+        status = api["Create"](ctypes.byref(handle), len(options), words)
+        if not handle:
+            raise CompileFailure.saying(f"nvJitLink refused the options {' '.join(options)}")
+        try:
+            for kind, data, name in inputs:
+                status = status or api["AddData"](handle, kind, data, ctypes.c_size_t(len(data)), name)
+            status = status or api["Complete"](handle)
+            code = b"" if status else api.fetch(f"GetLinked{product}", handle)
+            printed.seek(0)  # Some errors are printed and not logged.
+            logs = [printed.read().decode(errors="replace")]
+            logs += [api.fetch_text(f"Get{name}Log", handle) for name in ("Error", "Info")]
+        finally:
+            api["Destroy"](ctypes.byref(handle))
+    log = _NOISE.sub("", "".join(f"{text}\n" for text in logs if text))
+    # It can report a second definition as an error, and then succeed.
+    if not code or any(diagnostic.severity == "error" for diagnostic in parse_log(log)):
+        raise CompileFailure.from_log("nvJitLink", log)
+    return code, log
+
+
+@contextmanager
+def _captured_errors() -> Iterator[BinaryIO]:
+    with open(os.memfd_create("stderr"), "w+b") as file:
+        saved = os.dup(2)
+        try:
+            os.dup2(file.fileno(), 2)
+            yield file
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)

@@ -11,6 +11,7 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rtcbuild.compilers import probes
@@ -20,8 +21,9 @@ from rtcbuild.compilers.environment import clean_environment
 from rtcbuild.compilers.rtc import encode
 from rtcbuild.compilers.units import Object, Unit, quoted
 from rtcbuild.runtime.errors import CompileError
+from rtcbuild.runtime.targets import Target
 
-_CARRIER = re.compile(rb"^.*\.u64 (\w*rtcb_carrierILi(\d+)E\w*)(?: = (?:generic\()?([\w$]+)\)?)?;\n", re.M)
+_CARRIER = re.compile(rb"^.*\.u64 (\w*rtcb_carrierILi\w*)(?: = (?:generic\()?([\w$]+)\)?)?;\n", re.M)
 # The shell's ways to say that one of nvcc's tools got a signal.
 _SIGNALLED = re.compile(r"died due to signal (\d+)")
 
@@ -36,40 +38,29 @@ def ask(program: Path, *arguments: str) -> str:
 
 
 def compile_unit(compiler: Compiler, unit: Unit) -> Object:
-    addresses = probes.addresses(unit.entries)
-    carriers = [_carrier(n, address) for n, address in enumerate(addresses)]
-    asked = probes.questions(unit.entries)
+    asked = probes.questions(unit.entries) + probes.carriers(unit.entries)
     with tempfile.TemporaryDirectory(prefix="rtcbuild-") as folder:
         scratch = Path(folder)
         try:
-            ptx, log = _translate(compiler, unit, scratch, asked + carriers, "-ptx")
+            ptx, log = _translate(compiler, unit, scratch, asked, "-ptx")
         except CompileFailure as failure:
-            raise probes.explain(failure, asked + carriers) from None
-        found = {int(n): (name.decode(), symbol.decode()) for name, n, symbol in _CARRIER.findall(ptx)}
-        for n, address in enumerate(addresses):
-            if not found.get(n, ("", ""))[1]:
-                raise CompileFailure.saying(address.fault, log=log, entry=address.entry)
-        answers = {address.entry: found[n][0] for n, address in enumerate(addresses)}
-        functions = probes.functions(unit.entries, list(answers.values()), [found[n][1] for n in range(len(addresses))])
+            raise probes.explain(failure, asked) from None
+        pointers = {name.decode(): symbol.decode() for name, symbol in _CARRIER.findall(ptx)}
+        functions = probes.carried_functions(unit.entries, pointers, log)
         code = _CARRIER.sub(b"", ptx)
         if unit.options.lto:
             # Nothing can be deleted from this form, so here it is host code that makes templates instantiate.
             uses = [
                 probes.Question(a.entry, f"auto rtcb_use{n}() {{ return {a.text}; }}", a.fault)
-                for n, a in enumerate(addresses)
+                for n, a in enumerate(probes.addresses(unit.entries))
             ]
-            code, log = _translate(compiler, unit, scratch, uses, "-ltoir", "-dlto")
+            real = replace(unit, target=Target(unit.target.name.replace("compute", "sm")))
+            code, log = _translate(compiler, real, scratch, uses, "-ltoir", "-dlto")
         elif unit.target.kind == "cubin":
             (scratch / "k.ptx").write_bytes(code)
             log += _nvcc(compiler, unit, scratch, ["-cubin", "-Xptxas=-v", "k.ptx", "-o", "k.cubin"])
             code = (scratch / "k.cubin").read_bytes()
     return Object(code, log, functions)
-
-
-def _carrier(n: int, address: probes.Question) -> probes.Question:
-    name = f"rtcb_probe::rtcb_carrier<{n}, {probes.answer_type(address.entry)}>"
-    text = f"template <> __device__ const volatile void* {name} = (const volatile void*){address.text};"
-    return probes.Question(address.entry, text, address.fault)
 
 
 def _translate(

@@ -129,7 +129,6 @@ def _assemble(compiler: Compiler, unit: Unit, ptx: str) -> tuple[bytes, str]:
         name=unit.name,
         root=unit.root,
         options=[f"-arch={unit.target}", *options, *(["--minimal"] if compiler.version >= (12, 4) else [])],
-        expressions=[],
         products=["CUBIN"],
     )
     return compiled.products["CUBIN"], compiled.log
@@ -146,4 +145,4 @@ def _explained(
             expression = diagnostic.detail.partition("nv_mangled_name ")[2].partition("\n")[0]
             diagnostic = replace(diagnostic, file=probes.FILE, line=by_text.get(expression))
         diagnostics.append(diagnostic)
-    return probes.explain(CompileFailure(diagnostics, failure.log), asked + addresses)
+    return probes.explain(type(failure)(diagnostics, failure.log, failure.advice, failure.entry), asked + addresses)

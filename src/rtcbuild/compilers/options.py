@@ -69,17 +69,18 @@ def read_options(job: Job) -> Options:
                 raise CompileFailure.saying(f"the option {name} needs a value")
             word = _WITH_VALUE[name] + value
         flags.append(_SYNONYMS.get(word, word))
-    if job.debug and "-G" not in flags:
-        flags.append("-G")
-    if job.lineinfo and "-G" not in flags and "-lineinfo" not in flags:
-        flags.append("-lineinfo")
     link = bool(job.link) or "-rdc=true" in flags or "-dlto" in flags
+    debug, lineinfo = job.debug or "-G" in flags, job.lineinfo or "-lineinfo" in flags
+    # Only link-time optimisation can give linked PTX. It can give line numbers, but no more debug information.
+    lto = (link and job.target.kind == "ptx") or ("-dlto" in flags and not debug)
+    flags = [flag for flag in flags if flag not in ("-G", "-lineinfo", "-dlto") and not flag.startswith("-rdc=")]
+    if debug or lineinfo:
+        flags.append("-G" if debug and not lto else "-lineinfo")
     return Options(
-        flags=tuple(flag for flag in flags if not flag.startswith("-rdc=") and flag != "-dlto"),
+        flags=tuple(flags),
         include_dirs=tuple(relative(folder, job.root) for folder in job.include_dirs),
         link=link,
-        # Only link-time optimisation can give linked PTX. It cannot give debug information.
-        lto=(link and job.target.kind == "ptx") or ("-dlto" in flags and "-G" not in flags),
+        lto=lto,
     )
 
 

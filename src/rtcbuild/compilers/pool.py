@@ -112,7 +112,7 @@ class Pool:
                 reply = CompilerCrash.saying(text, advice="If it needs longer, raise --timeout.")
             else:
                 continue
-            if isinstance(reply, CompilerCrash):
+            if isinstance(reply, CompileError):  # A library that has failed may be left in any state.
                 self._stop([worker])
             else:
                 self._idle.append(worker)

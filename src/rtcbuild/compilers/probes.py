@@ -7,11 +7,11 @@ include/probe/rtcbuild_probe.cuh computes and the compiler spells out in a mangl
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash
 from rtcbuild.compilers.jobs import CType, Diagnostic, Entry, Function
 
 HEADER = "rtcbuild_probe.cuh"
@@ -62,9 +62,12 @@ def _ask(index: int, entry: Entry) -> Iterator[Question]:
     yield Question(index, text, not_a_kernel(entry))
     for n, (position, path) in enumerate(entry.fields):
         name = f"{signature}_field{n}"
+        member = f"decltype((({name}_of*)0)->{path})"
+        if path.endswith("]"):  # The type of an array's element comes as a reference.
+            member = f"rtcb_probe::rtcb_referent<{member}>::rtcb_type"
         text = (
             f"typedef {signature}::rtcb_parameter<{position}> {name}_of;"
-            f" typedef decltype((({name}_of*)0)->{path}) {name}; enum {{ {name}_at = RTCB_OFFSET({name}_of, {path}) }};"
+            f" typedef {member} {name}; enum {{ {name}_at = RTCB_OFFSET({name}_of, {path}) }};"
         )
         yield Question(index, text, f"parameter {position + 1} of '{entry.expression}' has no field '{path}'")
         numbers.append(f"{name}_at")
@@ -95,6 +98,28 @@ def addresses(entries: Sequence[Entry]) -> list[Question]:
     return found
 
 
+def carriers(entries: Sequence[Entry]) -> list[Question]:
+    """For a compiler that reports no names: a variable for each address, with the entry's answer in its own name."""
+    found = []
+    for n, address in enumerate(addresses(entries)):
+        name = f"rtcb_probe::rtcb_carrier<{n}, {answer_type(address.entry)}>"
+        text = f"template <> __device__ const volatile void* {name} = (const volatile void*){address.text};"
+        found.append(replace(address, text=text))
+    return found
+
+
+def carried_functions(entries: Sequence[Entry], pointers: Mapping[str, str], log: str) -> list[Function]:
+    """Read the answers from the carriers, given what each variable of the compiled code points at."""
+    names = {int(match[1]): name for name in pointers if (match := re.search(r"rtcb_carrierILi(\d+)E", name))}
+    answers, symbols = {}, []
+    for n, address in enumerate(addresses(entries)):
+        if n not in names or not pointers[names[n]]:
+            raise CompileFailure.saying(address.fault, log=log, entry=address.entry)
+        answers[address.entry] = names[n]
+        symbols.append(pointers[names[n]])
+    return functions(entries, list(answers.values()), symbols)
+
+
 def not_a_kernel(entry: Entry) -> str:
     return f"entry '{entry.expression}' does not name one __global__ function"
 
@@ -119,14 +144,21 @@ def is_ours(diagnostic: Diagnostic) -> bool:
     return (diagnostic.file or "").endswith((FILE, HEADER))
 
 
+def without_mentions(diagnostic: Diagnostic) -> Diagnostic:
+    """A chain of instantiations may start in the questions."""
+    return replace(diagnostic, detail=re.sub(rf" at line \d+ of {FILE}", "", diagnostic.detail))
+
+
 def explain(failure: CompileFailure, asked: Sequence[Question]) -> CompileFailure:
     """Restate a failure so that it never points into the questions, which the author did not write."""
-    own = [d for d in failure.diagnostics if not is_ours(d)]
+    if isinstance(failure, CompilerCrash):
+        return failure
+    own = [without_mentions(d) for d in failure.diagnostics if not is_ours(d)]
     first = failure.errors[0]
-    if any(d.severity == "error" and d.file for d in own) or first in own:
-        return CompileFailure(own, failure.log)
+    if any(d.severity == "error" and d.file for d in own) or not is_ours(first):
+        return CompileFailure(own, failure.log, failure.advice, failure.entry)
     if first.file != FILE or not first.line or first.line > len(asked):
-        text = f"the source ends inside a declaration, or has a macro that breaks the code after it ({first.text})"
+        text = "the source ends inside a declaration, or has a macro that breaks the code after it"
         return CompileFailure.saying(text, log=failure.log, advice="Look for a missing `}` or `;` at its end.")
     question, advice = asked[first.line - 1], ""
     reason = re.sub(r"\. Input name expression was.*", "", first.text)
@@ -139,7 +171,7 @@ def explain(failure: CompileFailure, asked: Sequence[Question]) -> CompileFailur
 def functions(entries: Sequence[Entry], answers: Sequence[str], symbols: Sequence[str]) -> list[Function]:
     """Read each entry's mangled answer. `symbols` are those of `addresses(entries)`."""
     found, symbol = [], iter(symbols)
-    for entry, answer in zip(entries, answers, strict=True):
+    for index, (entry, answer) in enumerate(zip(entries, answers, strict=True)):
         numbers = [int(number) for number in re.findall(r"Lx(\d+)E", answer)]
         offsets, numbers = numbers[: len(entry.fields)], numbers[len(entry.fields) :]
         sizeofs, numbers = numbers[: len(entry.sizeofs)], numbers[len(entry.sizeofs) :]
@@ -147,6 +179,9 @@ def functions(entries: Sequence[Entry], answers: Sequence[str], symbols: Sequenc
         types = [_ctype(*numbers[row::rows]) for row in range(rows)]
         variables_at = rows - len(entry.variables)
         fields_at = variables_at - len(entry.fields)
+        for name, ctype in zip(entry.variables, types[variables_at:], strict=True):
+            if not ctype.size:  # A function has an address too.
+                raise CompileFailure.saying(not_a_variable(name), entry=index)
         found.append(
             Function(
                 symbol=next(symbol),

@@ -12,8 +12,11 @@ from rtcbuild.compilers.jobs import Resources
 
 _FUNCTION = re.compile(r"^(?:\.\w+[ \t]+)*\.(entry|func)\b[ \t]*([\w$]*)", re.M)
 _REGISTERS = re.compile(r"\.reg\s+\.(\w+)\s+[%\w$]+<(\d{1,9})>")
-_MANGLED = re.compile(r"_Z[\w$]+")
-_VARIABLE = re.compile(r"^\.global [ .\w]* (_Z[\w$]+)(?:\[\d+\])?(?: = .*)?;\n", re.M)
+_NAME = re.compile(r"[\w$]+")
+_VARIABLE = re.compile(r"^\.global [ .\w]* ([\w$]+)(?:\[\d+\])?(?: = .*)?;\n", re.M)
+_EXTERN = re.compile(r"^\.extern \.(?:func\s+(?:\([^()]*\)\s*)?|(?:global|const) [ .\w]* )([\w$]+)", re.M)
+_DEVICE_RUNTIME = re.compile(r"__cudaCDP\w+|cuda(?!Graph)[A-Z]\w+")
+_FROM_DRIVER = re.compile(r"vf?printf|malloc|free|__\w+|cudaGraph\w+")
 # PTX 8 is CUDA 12, with the same minor number up to here.
 _LATE_12 = {6: 7, 7: 8, 8: 9}
 
@@ -27,10 +30,20 @@ def oldest_driver(text: str) -> tuple[int, int]:
     return (major + 4, _LATE_12.get(minor, minor) if major == 8 else minor)
 
 
+def unresolved(text: str) -> list[str]:
+    """Return the functions and variables that the PTX lacks, and that the driver would not supply."""
+    return [name for name in _EXTERN.findall(text) if in_device_runtime(name) or not _FROM_DRIVER.fullmatch(name)]
+
+
+def in_device_runtime(symbol: str) -> bool:
+    return bool(_DEVICE_RUNTIME.fullmatch(symbol))
+
+
 def without_unused_variables(text: str, keep: Iterable[str]) -> tuple[str, int]:
-    """Delete the variables of classes and namespaces that nothing mentions. Also return how many there were."""
-    mentions = Counter([*_MANGLED.findall(text), *keep])
-    unused = {name for name in _VARIABLE.findall(text) if mentions[name] == 1}
+    """Delete the variables in global memory that nothing mentions. Also return how many there were."""
+    variables = _VARIABLE.findall(text)
+    mentions = Counter([*_NAME.findall(text), *keep] if variables else [])
+    unused = {name for name in variables if mentions[name] == 1}
     return _VARIABLE.sub(lambda line: "" if line[1] in unused else line[0], text), len(unused)
 
 

@@ -1,4 +1,4 @@
-"""Call NVRTC or hipRTC, whose C interfaces differ only in their prefix."""
+"""Call the compilers' libraries. The C interfaces of NVRTC and hipRTC differ only in their prefix."""
 
 from __future__ import annotations
 
@@ -6,14 +6,16 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from rtcbuild.compilers.compiler import TITLES
 from rtcbuild.compilers.diagnostics import CompileFailure
 from rtcbuild.runtime.errors import CompileError
 
+_OUT_OF_MEMORY = 1
 _working_directory = threading.Lock()
 
 
@@ -40,17 +42,26 @@ def open_library(path: Path) -> ctypes.CDLL:
         raise CompileError(f"cannot load {path.name}: {error}; install it again") from None
 
 
-def fetch(library: ctypes.CDLL, getter: str, handle: ctypes.c_void_p) -> bytes:
-    """Call a pair of functions such as `nvrtcGetPTXSize` and `nvrtcGetPTX`."""
-    size = ctypes.c_size_t()
-    if library[f"{getter}Size"](handle, ctypes.byref(size)) or not size.value:
-        return b""
-    buffer = ctypes.create_string_buffer(size.value + 1)
-    return b"" if library[getter](handle, buffer) else buffer.raw[: size.value]
+class Api:
+    """A library's functions, by what tells their names apart. `pattern` is the rest, such as `nvrtc{}`."""
 
+    def __init__(self, library: ctypes.CDLL, pattern: str) -> None:
+        self._library = library
+        self._pattern = pattern
 
-def fetch_text(library: ctypes.CDLL, getter: str, handle: ctypes.c_void_p) -> str:
-    return fetch(library, getter, handle).rstrip(b"\0").replace(b"\0", b" ").decode(errors="replace")
+    def __getitem__(self, name: str) -> Callable[..., int]:
+        return self._library[self._pattern.format(name)]
+
+    def fetch(self, getter: str, handle: ctypes.c_void_p) -> bytes:
+        """Call a pair of functions such as `GetPTXSize` and `GetPTX`."""
+        size = ctypes.c_size_t()
+        if self[f"{getter}Size"](handle, ctypes.byref(size)) or not size.value:
+            return b""
+        buffer = ctypes.create_string_buffer(size.value + 1)
+        return b"" if self[getter](handle, buffer) else buffer.raw[: size.value]
+
+    def fetch_text(self, getter: str, handle: ctypes.c_void_p) -> str:
+        return self.fetch(getter, handle).rstrip(b"\0").replace(b"\0", b" ").decode(errors="replace")
 
 
 def compile_program(
@@ -61,29 +72,29 @@ def compile_program(
     name: str,
     root: Path,
     options: Sequence[str],
-    expressions: Sequence[str],
     products: Sequence[str],
+    expressions: Sequence[str] = (),
 ) -> Compiled:
     """Compile `source` as the file `name` of the folder `root`, and return the `products`, such as "CUBIN"."""
-    program = ctypes.c_void_p()
-    if status := library[f"{prefix}CreateProgram"](ctypes.byref(program), encode(source), encode(name), 0, None, None):
+    api, program = Api(library, prefix + "{}"), ctypes.c_void_p()
+    if status := api["CreateProgram"](ctypes.byref(program), encode(source), encode(name), 0, None, None):
         raise CompileFailure.saying(f"{prefix} cannot start a compile: error {status}")
     try:
         for expression in dict.fromkeys(expressions):
-            library[f"{prefix}AddNameExpression"](program, encode(expression))
+            api["AddNameExpression"](program, encode(expression))
         with _inside(root):
-            status = library[f"{prefix}CompileProgram"](program, len(options), c_strings(options))
-        log = fetch_text(library, f"{prefix}GetProgramLog", program)
+            status = api["CompileProgram"](program, len(options), c_strings(options))
+        log = api.fetch_text("GetProgramLog", program)
         if status:
-            raise CompileFailure.from_log(prefix, log)
+            raise CompileFailure.from_log(TITLES[prefix], "error: out of memory" if status == _OUT_OF_MEMORY else log)
         lowered = []
         for expression in expressions:
             symbol = ctypes.c_char_p()
-            library[f"{prefix}GetLoweredName"](program, encode(expression), ctypes.byref(symbol))
+            api["GetLoweredName"](program, encode(expression), ctypes.byref(symbol))
             lowered.append((symbol.value or b"").decode(errors="replace"))
-        return Compiled({name: fetch(library, f"{prefix}Get{name}", program) for name in products}, log, lowered)
+        return Compiled({name: api.fetch(f"Get{name}", program) for name in products}, log, lowered)
     finally:
-        library[f"{prefix}DestroyProgram"](ctypes.byref(program))
+        api["DestroyProgram"](ctypes.byref(program))
 
 
 @contextmanager

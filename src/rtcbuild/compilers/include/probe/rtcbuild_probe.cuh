@@ -90,6 +90,8 @@ template <class rtcb_T> struct rtcb_bare<const rtcb_T> : rtcb_bare<rtcb_T> {};
 template <class rtcb_T> struct rtcb_bare<volatile rtcb_T> : rtcb_bare<rtcb_T> {};
 template <class rtcb_T> struct rtcb_bare<const volatile rtcb_T> : rtcb_bare<rtcb_T> {};
 template <class rtcb_T> struct rtcb_bare<rtcb_T* __restrict__> : rtcb_same<rtcb_T*> {};
+template <class> struct rtcb_referent;
+template <class rtcb_T> struct rtcb_referent<rtcb_T&> : rtcb_same<rtcb_T> {};
 template <class rtcb_T> struct rtcb_innermost : rtcb_same<rtcb_T> {};
 template <class rtcb_T, decltype(sizeof 0) rtcb_N> struct rtcb_innermost<rtcb_T[rtcb_N]> : rtcb_innermost<rtcb_T> {};
 template <class> struct rtcb_const { enum { rtcb_flag = 0 }; };
@@ -134,9 +136,7 @@ template <class... rtcb_P> __host__ __device__ rtcb_signature<rtcb_P...> rtcb_si
 #endif
 
 // The carriers, whose mangled names hold an answer.
-#if defined(__HIPCC_RTC__)
-template <class> __device__ char rtcb_carrier;
-#elif defined(__CUDACC_RTC__)
+#if defined(__CUDACC_RTC__) && !defined(__HIPCC_RTC__)
 template <class> __global__ void rtcb_carrier();
 #else
 template <int, class> __device__ const volatile void* rtcb_carrier;

@@ -1,0 +1,109 @@
+"""The stand-ins for standard headers, NVIDIA's headers, and the project's own."""
+
+import pytest
+
+from rtcbuild.compilers.diagnostics import CompileFailure
+from tests.compilers.support import FILL, HERE
+
+STANDARD = (HERE / "standard_library.cu").read_text()
+TWINS = "".join(f"#include <cuda/std/{name}>\n" for name in ("cstdint", "cmath", "type_traits", "limits"))
+C_NAMES = ("assert", "float", "limits", "math", "stdbool", "stddef", "stdint", "stdio", "stdlib", "string")
+
+
+def test_stand_ins_agree_with_the_real_standard_library(compiler, build):
+    source = "".join(f"#include <{name}.h>\n" for name in C_NAMES) + STANDARD
+    assert build(compiler, source).warnings == ()
+
+
+@pytest.mark.parametrize("source", [TWINS + STANDARD, STANDARD + TWINS], ids=["twins first", "twins last"])
+def test_stand_ins_compile_beside_their_twins(nvrtc, build, source):
+    assert build(nvrtc, source + "static_assert(std::is_same_v<cuda::std::int64_t, std::int64_t>);").warnings == ()
+
+
+def test_infinity_and_nan_need_no_header(compiler, build):
+    source = "static_assert(INFINITY > 3.4e38f);\n" + FILL.replace("= 1", "= x[0] ? NAN : -INFINITY")
+    assert build(compiler, source).warnings == ()
+
+
+def test_limits_of_half_do_not_quietly_give_zero(any_nvrtc, build):
+    source = "#include <limits>\n#include <cuda_fp16.h>\n" + FILL.replace("= 1", "= std::numeric_limits<__half>::max()")
+    with pytest.raises(CompileFailure, match='no member "max"'):
+        build(any_nvrtc, source)
+
+
+@pytest.mark.parametrize(
+    ("header", "advice"),
+    [
+        ("iostream", "host header.*`compiler: nvcc`"),
+        ("vector", "host header.*`compiler: nvcc`"),
+        ("torch/extension.h", "host header.*`compiler: nvcc`"),
+        ("tuple", "use <cuda/std/tuple>"),
+        ("mine/tile.cuh", "add its folder to `include_dirs`"),
+    ],
+)
+def test_missing_header_gets_advice(nvrtc, build, header, advice):
+    with pytest.raises(CompileFailure, match=advice):
+        build(nvrtc, f"#include <{header}>\n{FILL}")
+
+
+def test_nvcc_takes_host_headers_and_host_code(nvcc, build):
+    source = f"#include <cstdio>\n#include <array>\n{FILL}void launch(float* x) {{ k<<<1, 1>>>(x); }}"
+    assert build(nvcc, source).functions[0].symbol == "k"
+
+
+def test_textures_and_runtime_types_are_there(nvrtc, build):
+    source = """
+    #define JOIN(a, b) a##b
+    extern "C" __global__ void k(JOIN(cu, daTextureObject_t) t, float* x) { *x = JOIN(te, x1Dfetch)<float>(t, 0); }
+    """
+    assert b"tex.1d" in build(nvrtc, source, target="compute_80").code
+
+
+def test_includes_start_from_the_sources_folder_then_include_dirs(compiler, build):
+    files = {
+        "cuda/near.h": '#include "deep/far.h"\nstatic_assert(FAR == 2);',
+        "cuda/deep/far.h": "#include <lib.h>\n#define FAR LIB",
+        "first, (ü) 字/lib.h": "#define LIB 2",
+        "second/lib.h": "#error second",
+        "second/near.h": "#error second",
+    }
+    source = '#include "near.h"\n' + FILL
+    module = build(compiler, source, name="cuda/k.cu", files=files, include_dirs=["first, (ü) 字", "second"])
+    assert module.warnings == ()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_headers_may_have_a_byte_order_mark(compiler, build, encoding):
+    text, source = "// größe\r\n#define ONE 1.0f\r\n", '#include "one.h"\n' + FILL.replace("= 1", "= ONE")
+    clean = build(compiler, source, files={"one.h": text})
+    assert build(compiler, source, files={"one.h": text.encode(encoding)}).code == clean.code
+
+
+def test_amd_takes_portable_cuda(hiprtc, build):
+    source = """
+    #include <cuda_runtime.h>
+    #include <cuda_fp16.h>
+    #include <cuda_bf16.h>
+    #include <rtcbuild/layout.cuh>
+    extern "C" __global__ void k(half* x, nv_bfloat16* y, rtcbuild::Layout layout) {
+      *y = __float2bfloat16(__shfl_xor_sync(0xffffffff, __half2float(*x) + __bfloat162float(*y), 1));
+    }
+    """
+    parameters = build(hiprtc, source, target="gfx1100", options=["--use_fast_math"]).functions[0].parameters
+    assert [(p.dtype, p.tag) for p in parameters] == [("float16", ""), ("bfloat16", ""), (None, "layout")]
+
+
+@pytest.mark.parametrize(
+    ("source", "settings"),
+    [
+        ("#include <cub/cub.cuh>\n" + FILL, {}),
+        ('extern "C" __global__ void k(int* x) { asm("mov.u32 %0, %%laneid;" : "=r"(*x)); }', {}),
+        ('extern "C" __global__ void k(int* x) { *x = __ballot_sync(~0u, *x); }', {}),
+        (FILL, {"options": ["-maxrregcount=32"]}),
+        (FILL, {"options": ["-rdc=true"]}),
+    ],
+    ids=["header", "assembly", "intrinsic", "option", "linking"],
+)
+def test_feature_that_only_nvidia_has_is_named_on_amd(hiprtc, build, source, settings):
+    with pytest.raises(CompileFailure, match=r"(?s)NVIDIA.*`archs` without"):
+        build(hiprtc, source, **settings)
