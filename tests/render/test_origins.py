@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.spec.samples import read, render, render_all, spec_text
+from tests.support.projects import make_project
 
 
 def places(image):
@@ -85,3 +86,18 @@ TEMPLATES = st.recursive(
 @given(template=TEMPLATES)
 def test_lines_map_through_any_nesting_and_trimming(tmp_path_factory, template):
     check(tmp_path_factory.getbasetemp() / "origins", template + "\n@")
+
+
+def test_a_compile_error_names_the_line_of_the_included_template(tmp_path):
+    template = """
+        extern "C" __global__ void {{ symbol }}({{ T }}* x) {
+        {% for i in range(3) %}
+          x[{{ i }}] = 0;
+        {% endfor %}
+        {% include "part.j2" %}
+        }
+    """
+    files = {"k.j2": template, "part.j2": "{# A comment\nof two lines. #}\nx[0] = missing;\n"}
+    process = make_project(tmp_path, spec_text("dtypes: float16"), files).cli("build", "kernels.yaml")
+    assert process.returncode == 1
+    assert re.search(r"^part\.j2:3: error: .*missing", process.stderr, re.MULTILINE)

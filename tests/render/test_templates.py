@@ -1,5 +1,6 @@
 """What a template sees, and the source, entry and options that come of it."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +9,7 @@ from rtcbuild.plan import plan
 from rtcbuild.render import Renderer
 from rtcbuild.runtime import dtypes
 from tests.spec.samples import HEAD, read, refusal, render, render_all, spec_text
+from tests.support.projects import make_project, succeeded
 
 AXES = """
     dtypes: {T: {h: float16}}
@@ -217,3 +219,13 @@ def test_a_misspelt_word_is_an_error_on_an_unlabelled_axis_too(tmp_path):
 
 def test_a_zero_byte_cannot_cut_a_source_short(tmp_path):
     assert "U+0000" in refusal(render, tmp_path, b"int a;\n\0int b;\n")
+
+
+def test_every_dtypes_header_and_cast_compile(tmp_path):
+    template = """
+        static_assert(sizeof({{ T }}) == {{ T.size }}, "size");
+        extern "C" __global__ void {{ symbol }}({{ T }}* x, {{ T.acc }}* y) { *y = {{ T.acc }}(*x); *x = {{ T }}(1.0f); }
+    """
+    keys = f"dtypes: [{', '.join(dtypes.NAMES)}]\nargs:\n  x: inout T[]\n  y: out T.acc[]"
+    project = make_project(tmp_path, spec_text(keys), {"k.j2": template})
+    assert json.loads(succeeded(project.cli("build", "kernels.yaml", "--json")))["images"] == len(dtypes.NAMES)

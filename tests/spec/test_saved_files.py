@@ -125,3 +125,19 @@ def test_other_scripts_in_the_c_locale(tmp_path):
     written = (project.root / "out" / "k_T_float16_op_max_BLOCK_256.cu").read_text(encoding="utf-8")
     assert "// naïve" in written
     assert "en tête/核.j2" in written
+
+
+def test_a_project_saved_on_windows_builds_the_same_bundle(tmp_path):
+    files = {
+        "kernels.yaml": spec_text("dtypes: [float16]\ntune: {N: [4]}") + "  plain: {source: plain.cu}\n",
+        "k.j2": '// Größe\nextern "C" __global__ void {{ symbol }}({{ T }}* x) {\n  x[{{ N }}] = 1;\n}\n',
+        "plain.cu": '#define ONE \\\n  1\nextern "C" __global__ void plain(int* x) { *x = ONE; }\n',
+    }
+    typed = {**files, "kernels.yaml": files["kernels.yaml"].replace("[float16]", "FP16").replace("[4]", '"4"')}
+    saved = {name: text.replace("\n", " \r\n").rstrip().encode("utf-16") for name, text in typed.items()}
+    bundles = []
+    for folder, contents in (("clean", files), ("windows", saved)):
+        project = make_project(tmp_path / folder, "", contents)
+        succeeded(project.cli("build", "kernels.yaml", "--cache-dir", "cache"))
+        bundles.append((project.root / "build" / "kernels.rtcb").read_bytes())
+    assert bundles[0] == bundles[1]

@@ -195,4 +195,5 @@ class _Loader(jinja2.BaseLoader):
             Mark(self._templates.lines(name), self._known).visit(tree)
         Instrument().visit(tree)
         code = environment.compile(tree.set_lineno(1).set_environment(environment), name, name)  # type: ignore[call-overload]
-        return environment.template_class.from_code(environment, code, globals or {})
+        # Each render copies the globals, which Jinja hands over as a slow chain of mappings.
+        return environment.template_class.from_code(environment, code, dict(globals or {}))

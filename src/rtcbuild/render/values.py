@@ -49,6 +49,9 @@ class _Float(AxisValue, float):
     pass
 
 
+_PASTED_AS_IS = (str, int, float, AxisValue, Undefined)
+
+
 def for_template(value: Value) -> object:
     if not isinstance(value, DType | Labelled):
         return value
@@ -75,7 +78,7 @@ def pasted(value: Any) -> str:
         return "true" if value else "false"
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{value} is not a number that C++ can spell; write INFINITY or NAN")
-    if isinstance(value, str | int | float | AxisValue | Undefined):
+    if isinstance(value, _PASTED_AS_IS):
         return str(value)
     if value is None:
         raise ValueError("the value is None, which is not C++; to run a statement for its effect, use {% do ... %}")
