@@ -224,7 +224,10 @@ def test_a_zero_byte_cannot_cut_a_source_short(tmp_path):
 def test_every_dtypes_header_and_cast_compile(tmp_path):
     template = """
         static_assert(sizeof({{ T }}) == {{ T.size }}, "size");
-        extern "C" __global__ void {{ symbol }}({{ T }}* x, {{ T.acc }}* y) { *y = {{ T.acc }}(*x); *x = {{ T }}(1.0f); }
+        extern "C" __global__ void {{ symbol }}({{ T }}* x, {{ T.acc }}* y) {
+          *y = {{ T.acc }}(*x);
+          *x = {{ T }}(1.0f);
+        }
     """
     keys = f"dtypes: [{', '.join(dtypes.NAMES)}]\nargs:\n  x: inout T[]\n  y: out T.acc[]"
     project = make_project(tmp_path, spec_text(keys), {"k.j2": template})
