@@ -93,11 +93,14 @@ class Scanner:
     def __init__(self) -> None:
         self._stamps: dict[str, _Stamp] = {}
         self._files: dict[str, _File | None] = {}
+        self._sources: dict[str, _Directives] = {}
         self._reaches: dict[object, Reach] = {}
         self._shadows: dict[tuple[str, Compiler], list[str]] = {}
 
     def reach(self, job: Job, compiler: Compiler) -> Reach:
-        directives = _directives(job.source)
+        if job.source not in self._sources:
+            self._sources[job.source] = _directives(job.source)
+        directives = self._sources[job.source]
         question = (directives, job.name, job.root, job.options, job.include_dirs, job.link, compiler)
         if question not in self._reaches:
             self._reaches[question] = self._trace(job, compiler, directives)

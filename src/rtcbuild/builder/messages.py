@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from rtcbuild.builder import joining
+from rtcbuild.builder import cxx, joining
 from rtcbuild.builder.units import Member, Unit
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash, Diagnostic
 from rtcbuild.runtime.errors import CompileError
@@ -16,6 +17,9 @@ from rtcbuild.spec.text import decode
 _MOST_ERRORS = 8
 _LONGEST_EXCERPT = 200
 _PARTICULARS = re.compile(r"\"[^\"]*\"|'[^']*'|\d+")
+
+# Text pasted from a web page has these in place of spaces, quotes and minus signs, and they look the same.
+_LOOKALIKE = re.compile(r"[\u00a0\u2000-\u2015\u2018-\u201f\u202f\u2060\u2212\u3000\ufeff]")
 
 
 def failure(unit: Unit, error: CompileError) -> CompileError:
@@ -82,6 +86,8 @@ def _describe(member: Member, shift: int, diagnostic: Diagnostic, severity: str)
         lines.append(f"{line:>6} | {excerpt.strip()[:_LONGEST_EXCERPT]}")
     if compiled.strip() not in ("", excerpt.strip()):
         lines.append(f"    is | {compiled.strip()[:_LONGEST_EXCERPT]}")
+    if severity and (odd := _LOOKALIKE.search(cxx.without_comments(compiled or excerpt))):
+        lines.append(f"  the line has U+{ord(odd[0]):04X}, {unicodedata.name(odd[0]).lower()}; retype that in ASCII")
     lines += [f"  {text}" for text in _notes(member, shift, diagnostic.detail)]
     # A message often quotes a type, a symbol or a size that differs between variants.
     return (file, line, _PARTICULARS.sub("", diagnostic.text)), "\n".join(lines)

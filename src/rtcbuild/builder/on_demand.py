@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import threading
-import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
     from rtcbuild.runtime.targets import Capability
 
 _WITHOUT_A_GPU = (8, 0)  # Every supported compiler knows it.
+# One idle worker serves the whole process: starting one costs more than a small compile, and each holds 150 MB.
+_spare: list[Pool] = []
 
 
 def jit(
@@ -149,15 +152,12 @@ class CompilingStore:
         return () if self._kernels[kernel].one_of else self._make(*self._listed(self._kernels[kernel]))
 
     def close(self) -> None:
-        with self._locked():
-            self._pool.close()
+        _close_spare()
 
     def _start_afresh(self) -> None:
         self._process = os.getpid()
         self._lock = threading.RLock()
-        self._pool = Pool(None, self._options.timeout)
         self._spool = Spool()
-        weakref.finalize(self, self._pool.close)
 
     def _locked(self) -> threading.RLock:
         if self._process != os.getpid():  # A thread that did not survive the fork may have held the lock.
@@ -231,16 +231,39 @@ class CompilingStore:
         grouper = Grouper(self._spec, debug=self._options.debug, lineinfo=self._options.lineinfo)
         units = [unit for one in variants for unit in grouper.units([one], dict.fromkeys(one.targets, compiler))]
         listener = Listener()
-        workshop = Workshop(executor=self._pool, cache=self._cache, spool=self._spool, listener=listener)
-        try:
+        with _borrowed_pool(self._options.timeout, keep=len(units) == 1) as pool:
+            workshop = Workshop(executor=pool, cache=self._cache, spool=self._spool, listener=listener)
             finished = compile_units(units, workshop)
-        finally:
-            self._cache.keep_to_limit()
-            if len(units) > 1:
-                self._pool.close()  # One worker is worth keeping for the next variant, and many are not.
+        self._cache.keep_to_limit()
         for warning in messages.warnings((one.unit, one.module.warnings) for one in finished):
             listener.warning(warning)
         return images.pieces(finished)
+
+
+@contextmanager
+def _borrowed_pool(timeout: float, *, keep: bool) -> Iterator[Pool]:
+    try:
+        pool = _spare.pop()
+    except IndexError:
+        pool = Pool()
+    pool.timeout = timeout
+    try:
+        yield pool
+    except BaseException:
+        keep = False
+        raise
+    finally:
+        if keep and not _spare:
+            _spare.append(pool)
+        else:
+            pool.close()
+
+
+@atexit.register
+def _close_spare() -> None:
+    with suppress(IndexError):
+        while True:
+            _spare.pop().close()
 
 
 def _identity(one: Variant) -> tuple[str, Target]:

@@ -1,0 +1,237 @@
+"""An edit rebuilds exactly the images that it can affect, and the new code has the edit in it."""
+
+import os
+import shutil
+
+import pytest
+
+from rtcbuild import CompileError
+from tests.builder.samples import STORE, counting, entries, need_nvcc, stored, storing
+from tests.support.projects import Project, make_project
+
+
+def edit_unseen(path, old, new):
+    """Change a file, keeping its size and time."""
+    before = path.stat()
+    path.write_text(path.read_text().replace(old, new))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+
+
+def test_a_second_build_compiles_nothing_and_gives_the_same_bytes(tmp_path, build):
+    project = storing(tmp_path, "{{ N }}", keys=counting(2), archs="sm_80, compute_80")
+    first, second = build(project), build(project)
+    assert (first.result.compiled, first.result.cached) == (4, 0)
+    assert (second.result.compiled, second.result.cached, second.jobs) == (0, 4, [])
+    assert second.data == first.data
+
+
+def test_an_edit_three_includes_deep_rebuilds_only_its_users(tmp_path, build):
+    project = make_project(
+        tmp_path,
+        """
+        archs: [compute_80]
+        include_dirs: [include]
+        kernels:
+          user: {template: user.cu.j2}
+          other: {template: other.cu.j2}
+        """,
+        {
+            "user.cu.j2": "#include <a.h>\n" + STORE % "VALUE",
+            "other.cu.j2": STORE % "1234",
+            "include/a.h": '#include "deep/b.h"\n',
+            "include/deep/b.h": '#include "c.h"\n',
+            "include/deep/c.h": "#define VALUE 7001\n",
+        },
+    )
+    build(project)
+    edit_unseen(tmp_path / "include/deep/c.h", "7001", "7002")
+    again = build(project)
+    assert again.result.reasons == {"user for compute_80": "include/deep/c.h changed"}
+    assert stored(again.code("user")) == 7002
+
+
+@pytest.mark.parametrize(
+    ("head", "keys"),
+    [
+        ('#define WHICH "inc/v.h"\n#include WHICH\n', ""),
+        ("#include WHICH\n", "defines: {WHICH: '\"inc/v.h\"'}"),
+        ("#define Q(x) #x\n#define IN(f) Q(inc/f.h)\n#include IN(v)\n", ""),
+        ('#/* why */ incl\\\nude "inc/v.h"\n', ""),
+        ('const char* const text = "/*";\n#include "inc/v.h"\n// */\n', ""),
+        ("#include <v.h>\n", "options: [-Iinc]"),
+        ("#include <v.h>\n", "options: [--include-path, inc]"),
+        ("", "options: [--pre-include=inc/v.h]"),
+        ('#include "link/v.h"\n', ""),
+        ('#include "inc/../inc/cycle.h"\n', ""),
+    ],
+    ids=["macro", "define", "built", "spliced", "literal", "-I", "long -I", "pre-include", "symlink", "cycle"],
+)
+def test_a_header_is_followed_however_it_is_named(tmp_path, build, head, keys):
+    cycle = '#ifndef ONCE\n#define ONCE\n#include "../inc/cycle.h"\n#include "v.h"\n#endif\n'
+    files = {"inc/v.h": "#define VALUE 7001\n", "inc/cycle.h": cycle}
+    project = storing(tmp_path, "VALUE", head=head, keys=keys, files=files)
+    (tmp_path / "link").symlink_to("inc")
+    assert stored(build(project).code("k")) == 7001
+    edit_unseen(tmp_path / "inc/v.h", "7001", "7002")
+    assert stored(build(project).code("k")) == 7002
+
+
+def test_a_new_file_that_shadows_an_old_one_is_noticed(tmp_path, build):
+    files = {"first/.keep": "", "second/v.h": "#define VALUE 7001\n"}
+    project = storing(tmp_path, "VALUE", head="#include <v.h>\n", keys="include_dirs: [first, second]", files=files)
+    build(project)
+    project.write("first/v.h", "#define VALUE 7002\n")
+    again = build(project)
+    assert again.result.reasons == {"k for compute_80": "it now includes first/v.h, it no longer includes second/v.h"}
+    assert stored(again.code("k")) == 7002
+
+
+def test_a_new_file_that_shadows_one_of_the_compilers_is_noticed(tmp_path, build):
+    project = storing(tmp_path, head="#include <cuda/version>\n", keys="include_dirs: [inc]", files={"inc/.keep": ""})
+    build(project)
+    project.write("inc/cuda/std/version", "#error shadowed\n")  # Only the compiler's own header includes this.
+    with pytest.raises(CompileError, match="shadowed"):
+        build(project)
+
+
+def test_a_file_that_has_include_asks_about_is_noticed(tmp_path, build):
+    head = '#if __has_include("extra.h")\n#define VALUE 7002\n#else\n#define VALUE 7001\n#endif\n'
+    project = storing(tmp_path, "VALUE", head=head)
+    build(project)
+    project.write("extra.h", "\n")
+    assert stored(build(project).code("k")) == 7002
+
+
+def test_files_that_no_compile_reads_rebuild_nothing(tmp_path, build):
+    files = {"inc/used.h": "\n", "inc/unused.h": "\n"}
+    project = storing(
+        tmp_path, head='#include "used.h"\n// #include "unused.h"\n', top="include_dirs: [inc]", files=files
+    )
+    build(project)
+    project.write("inc/unused.h", "#error\n")
+    project.write("inc/new.h", "#error\n")
+    os.utime(tmp_path / "inc/used.h", (0, 0))
+    project.write("kernels.yaml", "# A comment.\n" + project.spec.read_text().replace("{template", "{doc: A, template"))
+    assert build(project).jobs == []
+
+
+@pytest.mark.parametrize("count", [2, 16], ids=["apart", "joined"])
+def test_a_jinja_include_rebuilds_only_the_variants_that_use_it(tmp_path, build, count):
+    value = '{% if N == 7001 %}{% include "special.j2" %}{% else %}{{ N }}{% endif %}'
+    project = storing(tmp_path, value, keys=counting(count), files={"special.j2": "1111"})
+    build(project)
+    edit_unseen(tmp_path / "special.j2", "1111", "2222")
+    again = build(project)
+    assert again.result.reasons == {"k[N=7001] for compute_80": "the source from k.cu.j2 changed"}
+    assert stored(again.code("k", N=7001)) == 2222
+
+
+def test_a_flag_rebuilds_and_taking_it_back_does_not(tmp_path, build):
+    build(storing(tmp_path, "VALUE", keys="defines: {VALUE: 7001}"))
+    again = build(storing(tmp_path, "VALUE", keys="defines: {VALUE: 7002}"))
+    assert again.result.reasons == {"k for compute_80": "options changed (added -DVALUE=7002; removed -DVALUE=7001)"}
+    assert stored(again.code("k")) == 7002
+    assert build(storing(tmp_path, "VALUE", keys="defines: {VALUE: 7001}")).jobs == []
+
+
+def test_another_compiler_rebuilds(tmp_path, build):
+    need_nvcc()
+    project = storing(tmp_path)
+    (before,) = build(project, compiler="nvrtc").result.compilers
+    again = build(project, compiler="nvcc")
+    (after,) = again.result.compilers
+    assert after.startswith("nvcc")
+    assert again.result.reasons == {"k for compute_80": f"the compiler changed from {before} to {after}"}
+
+
+def test_a_new_target_or_value_compiles_only_the_new_images(tmp_path, build):
+    build(storing(tmp_path, "{{ N }}", keys=counting(1)))
+    again = build(storing(tmp_path, "{{ N }}", keys=counting(2), archs="compute_80, sm_90"))
+    assert again.compiled == {"k[N=7001] for sm_90", "k[N=7002] for sm_90", "k[N=7002] for compute_80"}
+
+
+def test_a_copy_of_the_project_compiles_nothing_and_gives_the_same_bytes(tmp_path, build):
+    files = {"inc/v.h": "#define VALUE 7001\n", "../outside/w.h": "\n"}
+    head, keys = "#include <v.h>\n#include <w.h>\n", "include_dirs: [inc, ../outside]"
+    first = build(storing(tmp_path / "a/project", "VALUE", head=head, keys=keys, archs="sm_80", files=files))
+    shutil.copytree(tmp_path / "a", tmp_path / "b/deeper", ignore=shutil.ignore_patterns("build"))
+    second = build(Project(tmp_path / "b/deeper/project"))
+    assert second.jobs == []
+    assert second.data == first.data
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]]
+)
+def test_a_damaged_entry_is_rebuilt(tmp_path, build, cache_dir, damage):
+    project = storing(tmp_path)
+    first = build(project)
+    for path in entries(cache_dir):
+        path.write_bytes(damage(path.read_bytes()))
+    again = build(project)
+    assert again.result.reasons == {"k for compute_80": "its cache entry was damaged"}
+    assert again.data == first.data
+    assert build(project).jobs == []
+
+
+def test_entries_under_each_others_names_count_as_damaged(tmp_path, build, cache_dir):
+    project = storing(tmp_path, "{{ N }}", keys=counting(2))
+    first = build(project)
+    paths = entries(cache_dir)
+    contents = [path.read_bytes() for path in paths]
+    for path, data in zip(paths, [*contents[1:], contents[0]], strict=True):
+        path.write_bytes(data)
+    again = build(project)
+    assert (again.result.compiled, again.data) == (2, first.data)
+
+
+def test_a_header_edited_during_the_compile_is_not_cached_under_its_old_contents(tmp_path, build, pool, monkeypatch):
+    project = storing(tmp_path, "VALUE", head='#include "v.h"\n', files={"v.h": "#define VALUE 7001\n"})
+    run = pool.run
+
+    def edit_then_run(tasks):
+        project.write("v.h", "#define VALUE  7002\n")
+        return run(tasks)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pool, "run", edit_then_run)
+        assert any("v.h changed during the build" in warning for warning in build(project).warnings)
+    project.write("v.h", "#define VALUE 7001\n")
+    assert stored(build(project).code("k")) == 7001
+
+
+def test_warnings_and_budgets_apply_to_cached_images(tmp_path, build):
+    head = "__device__ int f() { int idle; return 1; }\n"
+    first = build(storing(tmp_path, head=head, archs="sm_80, compute_80"))
+    again = build(storing(tmp_path, head=head, archs="sm_80, compute_80"))
+    assert again.jobs == []
+    assert again.warnings == first.warnings
+    assert 'k.cu.j2:1: variable "idle"' in again.warnings[0]
+    with pytest.raises(CompileError, match="the budget is 1 "):
+        build(storing(tmp_path, head=head, archs="sm_80, compute_80", keys="budget: {registers: 1}"))
+
+
+class Shelf(dict):
+    """A shared cache in memory."""
+
+    def fetch(self, keys):
+        return [(key, self[key]) for key in keys if key in self]
+
+    def offer(self, key, sealed):
+        self[key] = sealed
+
+    def top_up(self, keys, read):
+        self.update({key: read(key) for key in keys})
+
+
+def test_a_shared_cache_serves_a_machine_with_an_empty_one_unless_it_is_damaged(tmp_path, build):
+    project, shelf = storing(tmp_path / "project"), Shelf()
+    build(project, cache_dir=tmp_path / "a")
+    first = build(project, shared=shelf, cache_dir=tmp_path / "a")
+    second = build(project, shared=shelf, cache_dir=tmp_path / "b")
+    assert (second.jobs, second.data) == ([], first.data)
+    shelf.update({key: sealed[:-1] for key, sealed in shelf.items()})
+    third = build(project, shared=shelf, cache_dir=tmp_path / "c")
+    assert (third.result.compiled, third.data) == (1, first.data)
+    assert "damaged" in third.warnings[0]

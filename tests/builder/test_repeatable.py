@@ -1,0 +1,55 @@
+"""The same inputs give the same bytes, whatever the folder, the job count, the locale or the cache."""
+
+import json
+
+import pytest
+
+from tests.builder.samples import counting, entries, need_nvcc, storing
+from tests.support.projects import succeeded
+
+# Each of these has put a path or a random name into some compiler's output.
+HEADER = """
+    #include <cassert>
+    namespace { __device__ int hidden; }
+    static __device__ __noinline__ int check(int* y) { assert(*y); printf("%s", __FILE__); return ++hidden; }
+    """
+C_LOCALE = {"LC_ALL": "C", "LANG": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+
+@pytest.mark.parametrize("compiler", ["nvrtc", "nvcc"])
+def test_the_folder_the_locale_and_the_job_count_do_not_show(tmp_path, build, compiler):
+    if compiler == "nvcc":
+        need_nvcc()
+
+    def project(folder):
+        head = '#include <cstdio>\n#include "check.h"\n// Größe\n'
+        keys, files = f"compiler: {compiler}, include_dirs: [my inc]", {"my inc/check.h": HEADER}
+        return storing(tmp_path / folder, "check(y)", head=head, keys=keys, archs="sm_90, compute_80", files=files)
+
+    here, there = build(project("plain")), project("a b/éß 核")
+    environment = {**C_LOCALE, "PYTHONHASHSEED": "7", "NVCC_APPEND_FLAGS": "-DNDEBUG"}
+    done = there.cli("build", there.spec, "-j2", "--json", "--cache-dir", there.root / "кэш", env=environment)
+    assert json.loads(succeeded(done))["compiled"] == 2
+    assert (there.root / "build/kernels.rtcb").read_bytes() == here.data
+
+
+def test_the_caches_state_does_not_show_in_joined_variants(tmp_path, build, cache_dir):
+    project = storing(tmp_path, "{{ N }}", keys=counting(24), archs="sm_80")
+    cold = build(project)
+    max(entries(cache_dir), key=lambda path: path.read_bytes().count(b"\x7fELF")).unlink()
+    partly = build(project)
+    assert (partly.result.compiled, partly.data) == (8, cold.data)
+
+
+def test_precompiled_headers_change_no_byte_and_do_not_outlive_an_edit(tmp_path, build):
+    # A macro keeps the variants apart, so that they are several compiles with the same headers.
+    head = '#include <cuda/version>\n#include "v.h"\nconstexpr int base = BASE;\n#define VALUE (base + {{ N }})\n'
+    files = {"v.h": "#define BASE 0\n"}
+    project = storing(tmp_path / "project", "VALUE", head=head, keys=counting(4), files=files)
+    build(project)
+    project.write("v.h", "#define BASE 1\n")
+    together = build(project)
+    alone = storing(tmp_path / "alone", "VALUE", head=head, keys="params: {N: 7004}", files={"v.h": "#define BASE 1\n"})
+    succeeded(alone.cli("build", "--cache-dir", tmp_path / "empty"))
+    assert b", 7005;" in together.code("k", N=7004)
+    assert build(alone, cache_dir=tmp_path / "empty").code("k") == together.code("k", N=7004)
