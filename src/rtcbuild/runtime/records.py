@@ -19,8 +19,10 @@ if TYPE_CHECKING:
         """Where a `Bundle` gets its kernels: a bundle file, or a compiler."""
 
         name: str
-        kernel_names: Sequence[str]
         compiles: bool  # A params axis may then take a value that it does not list.
+
+        @property
+        def kernel_names(self) -> Sequence[str]: ...
 
         def kernel(self, name: str) -> KernelRecord:
             """Return the kernel's record."""

@@ -173,7 +173,12 @@ static rtcb_status start_device(int index, char *message) {
 rtcb_status rtcb_open_device(int index, const rtcb_device **device, char *message) {
   rtcb_status status = rtcb_open_driver(message);
   if (status) return status;
-  if (index == -1 && rtcb_driver.current_device(&index)) index = 0;
+  if (index == -1) {
+    /* Asking for the device without a context would work too, but compute-sanitizer reports the error. */
+    void *context = NULL;
+    const int has_current = rtcb_driver.is_hip || (!rtcb_driver.current_context(&context) && context);
+    if (!has_current || rtcb_driver.current_device(&index)) index = 0;
+  }
   if (index < 0 || index >= device_count || index >= RTCB_MAX_DEVICES) {
     return rtcb_say(RTCB_BAD_DRIVER, message, "there is no GPU %d: the driver sees %d", index, device_count);
   }

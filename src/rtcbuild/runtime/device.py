@@ -1,0 +1,194 @@
+"""A GPU, its streams and its events, for programs that have no framework."""
+
+from __future__ import annotations
+
+import struct
+
+from rtcbuild.runtime.errors import ArgumentError, Error
+from rtcbuild.runtime.extension import launcher
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+# The drivers' codes. Where they differ, CUDA's is first and HIP's second.
+_L2_BYTES = (38, 19)
+_PRINTF_LIMIT = 1
+_NOT_READY = 600
+_WITHOUT_TIMING = 2
+
+
+def index_of(device: int | Device | None) -> int:
+    """Return a device's index, or -1 for the current one."""
+    if isinstance(device, Device):
+        return device.index
+    if device is not None and (not hasattr(device, "__index__") or not 0 <= device < 2**31):
+        raise ArgumentError(f"{device!r} is not a device; pass an index from 0, or a Device")
+    return -1 if device is None else int(device)
+
+
+class Device:
+    """A GPU, in its primary context. By default it is the thread's current one, or else the first."""
+
+    def __init__(self, index: int | None = None) -> None:
+        facts = launcher.describe_device(index_of(index))
+        self.index, self.name, self.capability = facts["index"], facts["name"], facts["capability"]
+        self.sm_count, self.max_shared_bytes = facts["sm_count"], facts["max_shared"]
+        self.driver_version = facts["driver"]
+        self._handle = facts["handle"]
+
+    @staticmethod
+    def count() -> int:
+        return launcher.count_devices()
+
+    @property
+    def l2_bytes(self) -> int:
+        code = _L2_BYTES[isinstance(self.capability, str)]
+        return launcher.drive(self.index, "device_attribute", "asking about the GPU", (None, code, self._handle))[0]
+
+    @property
+    def total_memory(self) -> int:
+        return self._memory()[1]
+
+    def free_memory(self) -> int:
+        return self._memory()[0]
+
+    @property
+    def printf_buffer_bytes(self) -> int:
+        """How much a kernel can print. Set it before the first launch of one that does."""
+        return launcher.drive(self.index, "get_limit", "reading the size of the printf buffer", (None, _PRINTF_LIMIT))[
+            0
+        ]
+
+    @printf_buffer_bytes.setter
+    def printf_buffer_bytes(self, size: int) -> None:
+        if not isinstance(size, int) or not 0 < size < 2**63:
+            raise ArgumentError(f"printf_buffer_bytes is {size!r}, and must be a positive integer")
+        what = "resizing the printf buffer, which must come before any kernel that prints,"
+        launcher.drive(self.index, "set_limit", what, (_PRINTF_LIMIT, size))
+
+    def synchronize(self) -> None:
+        launcher.drive(self.index, "synchronize", "waiting for the GPU", ())
+
+    def stream(self) -> Stream:
+        return Stream(self)
+
+    def event(self) -> Event:
+        return Event(self)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and self.index == other.index
+
+    def __hash__(self) -> int:
+        return self.index
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Device, (self.index,)
+
+    def __repr__(self) -> str:
+        return f"<Device {self.index}: {self.name}>"
+
+    def _memory(self) -> tuple[int, ...]:
+        return launcher.drive(self.index, "memory_info", "asking about the GPU's memory", (None, None))
+
+
+class Resource:
+    """A handle of the driver's that is given back when the object goes."""
+
+    handle = 0
+    _destroy: str
+
+    def __init__(self, device: int, function: str, what: str, argument: int) -> None:
+        self.device_index = device
+        self._drive: Callable[..., object] = launcher.drive  # Module globals may be gone when this is needed.
+        (self.handle,) = launcher.drive(device, function, what, (None, argument))
+
+    def __del__(self, _error: type[Error] = Error) -> None:
+        if self.handle:
+            try:
+                self._drive(self.device_index, self._destroy, None, (self.handle,))
+            except _error:  # In the child of a fork.
+                pass
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(f"a {type(self).__name__} belongs to its process, and cannot be copied or pickled")
+
+
+class Stream(Resource):
+    """A queue of work on a GPU. It is ordered with the default stream, so `DeviceArray.numpy()` waits for it."""
+
+    _destroy = "stream_destroy"
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        super().__init__(device.index, "stream_create", "creating a stream", 0)
+
+    def synchronize(self) -> None:
+        wait_for(self.device_index, self.handle)
+
+    def wait(self, event: Event) -> None:
+        """Make later work on this stream wait for the event."""
+        launcher.drive(self.device_index, "stream_wait", "waiting for an event", (self.handle, event.handle, 0))
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+class ForeignStream:
+    """A bare handle, in the form that other libraries take."""
+
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+
+class Event(Resource):
+    """A point in a stream."""
+
+    _destroy = "event_destroy"
+
+    def __init__(self, device: Device | int, *, timing: bool = True) -> None:
+        super().__init__(index_of(device), "event_create", "creating an event", 0 if timing else _WITHOUT_TIMING)
+
+    def record(self, stream: object = None) -> None:
+        launcher.drive(self.device_index, "event_record", "recording an event", (self.handle, handle_of(stream)))
+
+    def synchronize(self) -> None:
+        launcher.drive(self.device_index, "event_synchronize", "waiting for an event", (self.handle,))
+
+    def done(self) -> bool:
+        (code,) = launcher.drive(self.device_index, "event_query", None, (self.handle,))
+        if code not in (0, _NOT_READY):
+            self.synchronize()  # To raise the GPU's fault.
+        return code != _NOT_READY
+
+    def elapsed_ms(self, later: Event) -> float:
+        """Wait for `later`, and return the milliseconds from this event to it."""
+        later.synchronize()
+        what = "timing two events, which must both have been recorded,"
+        (bits,) = launcher.drive(self.device_index, "event_elapsed", what, (None, self.handle, later.handle))
+        return float(struct.unpack("f", struct.pack("I", bits))[0])
+
+
+def handle_of(stream: object) -> int:
+    from rtcbuild.runtime.arguments import as_stream
+
+    try:
+        return 0 if stream is None else as_stream(stream)[0]
+    except ArgumentError as error:
+        raise ArgumentError(f"'stream' {error}") from None
+
+
+def wait_for(device: int, stream: int) -> None:
+    launcher.drive(device, "stream_synchronize", "waiting for the GPU", (stream,))
+
+
+def order(device: int, first: int, then: int) -> None:
+    """Make later work on the stream `then` wait for what is on `first` now. 0 and 1 both name the default stream."""
+    if max(first, 1) != max(then, 1):
+        event = Event(device, timing=False)
+        event.record(first)
+        launcher.drive(device, "stream_wait", "ordering two streams", (then, event.handle, 0))

@@ -1,0 +1,274 @@
+"""Calls whose arrays need work before or after the launch: NumPy's, other libraries', or several libraries' at once.
+
+Each such array is replaced by a `Borrowed` one, and the call is then made again with an explicit stream.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+
+from rtcbuild.runtime import dtypes
+from rtcbuild.runtime.arguments import as_stream, blamed, refuse_as_array
+from rtcbuild.runtime.device import Event, order, wait_for
+from rtcbuild.runtime.errors import ArgumentError
+from rtcbuild.runtime.extension import launcher
+from rtcbuild.runtime.libraries import (
+    CUPY,
+    DESCRIBED,
+    INDIRECT,
+    OWN,
+    TORCH,
+    Library,
+    is_immutable,
+    library_for,
+)
+from rtcbuild.runtime.memory import TYPESTRS, Allocation, DeviceArray, copy_in, copy_out, reach
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    from rtcbuild.runtime._launcher import Description
+    from rtcbuild.runtime.libraries import Request
+    from rtcbuild.runtime.programs import Call
+
+_DEVICE_OF_POINTER = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, and HIP's too.
+_ON_A_GPU = (2, 10, 13)  # DLPack's CUDA, ROCm and managed memory.
+
+# Arrays of libraries that do not know of our stream, each kept until the launch that reads it has run.
+_in_use: deque[tuple[Event, list[object]]] = deque()
+
+
+class _Lender(Library):
+    def allocate(self, like: Any, request: Request) -> Any:
+        return like.allocate(request)
+
+
+class Borrowed:
+    """An array as the launcher reads it. `allocate` makes the call's outputs."""
+
+    _rtcbuild_library = _Lender()
+
+    def __init__(self, description: Description, allocate: Callable[[Request], object], owner: object) -> None:
+        self._description = description
+        self.allocate = allocate
+        self.owner = owner
+
+
+class _Operand:
+    """An array of the call, and what is known of it before a stream is chosen. -1 is any device."""
+
+    def __init__(self, position: int, name: str, array: Any, written: bool) -> None:
+        self.position, self.name, self.array, self.written = position, name, array, written
+        self.how, self.library, _ = library_for(type(array))
+        self.is_numpy = isinstance(array, getattr(sys.modules.get("numpy"), "ndarray", ()))
+        self.description: Description | None = None
+        self.device = -1
+        self.stream: int | None = None
+        if self.is_numpy:
+            self.description = _describe_numpy(array)
+        elif self.library:
+            self.device = self._own_device(self.library)
+            self.stream = self.library.current_stream(self.device)
+        elif hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
+            place, self.device = map(int, array.__dlpack_device__())
+            if place not in _ON_A_GPU:
+                raise ArgumentError(
+                    f"is on {'the cpu' if place in (1, 3) else 'another kind of device'}; move it to the GPU"
+                )
+        elif self.how == INDIRECT and (interface := getattr(array, "__cuda_array_interface__", None)):
+            self.description = _describe_interface(interface)
+            self.device, self.stream = self.description[2], interface.get("stream")
+        else:
+            refuse_as_array(array)
+
+    def _own_device(self, library: Library) -> int:
+        if self.how in (DESCRIBED, TORCH):
+            return library.describe(self.array)[2]
+        return int(self.array.data.device_id if self.how == CUPY else self.array.__dlpack_device__()[1])
+
+
+def call_with_foreign_arrays(
+    function: Callable[..., Any], call: Call, values: Sequence[object], keywords: Sequence[str], *, dry: bool
+) -> Any:
+    count = len(values) - len(keywords)
+    names = [*call.names[:count], *keywords]
+    operands = [
+        _named(call, name, lambda: _Operand(position, name, value, call.by_name[name]["role"] != "in"))  # noqa: B023
+        for position, (name, value) in enumerate(zip(names, values, strict=True))
+        if call.by_name.get(name, {}).get("kind") == "array" and value is not None and not isinstance(value, bool)
+    ]
+    operands.sort(key=lambda operand: call.names.index(operand.name))
+    given = dict(zip(keywords, values[count:], strict=True)).get("stream")
+    launch = _Launch(call, operands, None if given is None else _named(call, "stream", lambda: as_stream(given)))
+
+    replaced = list(values)
+    for operand, borrowed in launch.borrow(dry):
+        replaced[operand.position] = borrowed
+    arguments = {**dict(zip(keywords, replaced[count:], strict=True)), "stream": launch.stream}
+    result = function(*replaced[:count], **arguments)
+    if dry:
+        return result
+    launch.finish()
+    originals = {id(stand_in): value for stand_in, value in zip(replaced, values, strict=True)}
+    outputs = [originals[id(one)] if id(one) in originals else launch.hand_over(one) for one in _listed(result)]
+    return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+
+def _listed(result: Any) -> Sequence[Any]:
+    return result if isinstance(result, tuple) else [result]
+
+
+def _named(call: Call, name: str, read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except Exception as error:
+        worded = blamed(name, error)
+        if isinstance(worded, ArgumentError):
+            raise ArgumentError(f"{call.kernel}(): {worded}") from worded.__cause__
+        raise
+
+
+class _Launch:
+    """The device and the stream of one call, and the work around it."""
+
+    def __init__(self, call: Call, operands: list[_Operand], stream: tuple[int, int] | None) -> None:
+        self._call, self._operands = call, operands
+        placed = [(f"'{operand.name}'", operand.device) for operand in operands if operand.device >= 0]
+        placed += [("'stream'", stream[1])] if stream and stream[1] >= 0 else []
+        self.device = launcher.describe_device(placed[0][1] if placed else -1)["index"]
+        for name, device in placed:
+            if device != self.device:
+                where = f"{name} is on device {device}, but {placed[0][0]} is on device {self.device}"
+                raise ArgumentError(f"{call.kernel}(): {where}; move them to one device")
+        streams = [operand.stream for operand in operands if operand.stream is not None]
+        self.stream = stream[0] if stream else streams[0] if streams else 0
+        # With `stream=`, the order against a library's current stream is the caller's to keep, as in any other call.
+        self._others = {o.stream for o in operands if o.stream is not None and not (stream and o.library)}
+        self._model = next((operand for operand in operands if not operand.is_numpy), operands[0])
+        self._borrowed: list[tuple[_Operand, Borrowed]] = []
+
+    def borrow(self, dry: bool) -> list[tuple[_Operand, Borrowed]]:
+        model, stream = self._model, self.stream
+
+        def allocate(request: Request) -> object:
+            return (model.library or OWN).allocate(model.array, request)
+
+        for other in () if dry else self._others:
+            order(self.device, other, stream)
+        staged = self._stage([operand for operand in self._operands if operand.is_numpy], dry)
+        for operand in self._operands:
+            if operand.library:
+                continue
+            owner: object = operand.array
+            if operand.description is None:
+                owner = _named(self._call, operand.name, lambda: _capsule(operand.array, stream))  # noqa: B023
+                described = _named(self._call, operand.name, lambda: launcher.describe_capsule(owner))  # noqa: B023
+            else:
+                described = operand.description
+            address, code, _, read_only, shape, strides = described
+            address, owner = staged.get(operand.name, (address, owner))
+            description = (address, code, self.device, read_only or is_immutable(type(operand.array)), shape, strides)
+            self._borrowed.append((operand, Borrowed(description, allocate, owner)))
+        return self._borrowed
+
+    def finish(self) -> None:
+        for other in self._others:
+            order(self.device, self.stream, other)
+        for operand, borrowed in self._borrowed:
+            if operand.is_numpy and operand.written:
+                address, *_, strides = borrowed._description
+                copy_out(operand.array, self.device, address, strides or (), self.stream)
+        if any(operand.is_numpy for operand in self._operands):
+            wait_for(self.device, self.stream)
+        elif self._borrowed and not self._is_capturing():
+            _keep_until_done(self.device, self.stream, [borrowed.owner for _, borrowed in self._borrowed])
+
+    def hand_over(self, output: Any) -> Any:
+        """Return an output that the call allocated, in the library of its inputs."""
+        if not isinstance(output, DeviceArray) or self._model.library:
+            return output
+        order(self.device, self.stream, 0)
+        if self._model.is_numpy:
+            return output.numpy()
+        namespace: Any = getattr(self._model.array, "__array_namespace__", lambda: None)()
+        return namespace.from_dlpack(output) if hasattr(namespace, "from_dlpack") else output
+
+    def _stage(self, operands: Sequence[_Operand], dry: bool) -> dict[str, tuple[int, object]]:
+        """Copy NumPy's arrays in. Those that overlap share one copy, so the launcher's checks see them as they are."""
+        spans = sorted(((*_span(operand.array), operand) for operand in operands), key=lambda span: span[:2])
+        runs: list[tuple[int, int, list[_Operand]]] = []
+        for start, end, operand in spans:
+            if runs and start < runs[-1][1]:
+                runs[-1] = (runs[-1][0], max(end, runs[-1][1]), [*runs[-1][2], operand])
+            else:
+                runs.append((start, end, [operand]))
+        staged: dict[str, tuple[int, object]] = {}
+        for start, end, sharing in runs:
+            memory = Allocation(self.device, end - start)
+            if not dry:
+                copy_in(self.device, memory.handle, start, end - start, self.stream)
+            staged.update({one.name: (memory.handle + one.array.ctypes.data - start, memory) for one in sharing})
+        return staged
+
+    def _is_capturing(self) -> bool:
+        what = "asking about the stream"
+        return bool(self.stream and launcher.drive(self.device, "stream_capturing", what, (self.stream, None))[0])
+
+
+def _keep_until_done(device: int, stream: int, owners: list[object]) -> None:
+    event = Event(device, timing=False)
+    event.record(stream)
+    _in_use.append((event, owners))
+    try:
+        while (oldest := _in_use.popleft())[0].done():
+            pass
+        _in_use.appendleft(oldest)
+    except IndexError:
+        pass
+
+
+def _capsule(array: Any, stream: int) -> object:
+    # To DLPack the default stream is 1 on CUDA, and 0 on ROCm.
+    named = stream or int(array.__dlpack_device__()[0] != 10)
+    try:
+        return array.__dlpack__(stream=named, max_version=(1, 1))
+    except TypeError:
+        return array.__dlpack__(stream=named)
+
+
+def _span(array: Any) -> tuple[int, int]:
+    start = array.ctypes.data
+    low, high = reach(array.shape, array.strides) if array.size else (0, -array.itemsize)
+    return start + low, start + high + array.itemsize
+
+
+def _in_elements(shape: Sequence[int], strides: Sequence[int], size: int) -> tuple[int, ...]:
+    if any(stride % size for length, stride in zip(shape, strides, strict=True) if length > 1):
+        raise ArgumentError("has strides that are not whole elements; pass a copy")
+    return tuple(stride // size for stride in strides)
+
+
+def _describe_numpy(array: Any) -> Description:
+    if hasattr(array, "mask"):
+        raise ArgumentError("is a masked array, and a kernel would not see the mask; pass .filled()")
+    strides = _in_elements(array.shape, array.strides, array.itemsize or 1)
+    return 0, OWN.dtype_code(array.dtype), -1, not array.flags.writeable, array.shape, strides
+
+
+def _describe_interface(interface: dict[str, Any]) -> Description:
+    if interface.get("mask") is not None:
+        raise ArgumentError("has a mask, which a kernel would not see; pass a plain array")
+    typestr, shape = interface["typestr"], tuple(interface["shape"])
+    found = [name for name, own in TYPESTRS.items() if own[1:] == typestr[1:] and (typestr[0] != ">" or own[0] == "|")]
+    code = OWN.dtype_code(found[0] if found else typestr)
+    address, read_only = interface["data"]
+    device = -1
+    if address:
+        what = "finding the device of an array's memory"
+        (device,) = launcher.drive(-1, "pointer_attribute", what, (None, _DEVICE_OF_POINTER, address))
+    steps = interface.get("strides")
+    strides = None if steps is None else _in_elements(shape, steps, dtypes.SIZES[dtypes.NAMES[code]])
+    return address or 0, code, device, read_only, shape, strides

@@ -1,0 +1,171 @@
+/* Reads the arrays of each library by its quickest route. */
+#include "py_binding.h"
+
+#include <stdlib.h>
+
+static int refuse(const char *why) { return PyErr_SetString(ArgumentError, why), -1; }
+
+static const array_library *ask_about(PyObject *libraries, PyObject *type) {
+  PyObject *object, *capsule, *answer = call_helper("library_for", type, NULL), *address = NULL;
+  array_library *library = NULL;
+  int how;
+  if (answer && PyArg_ParseTuple(answer, "iOO", &how, &object, &capsule)) {
+    if (!(library = malloc(sizeof *library))) return Py_DECREF(answer), PyErr_NoMemory(), NULL;
+    *library = (array_library){(reading)how, Py_NewRef(object), exchange_table_in(capsule)};
+    if (how == TORCH && !library->table) library->how = DESCRIBED;
+    if (!(address = PyLong_FromVoidPtr(library)) || PyDict_SetItem(libraries, type, address)) library = NULL;
+  }
+  Py_XDECREF(answer);
+  Py_XDECREF(address);
+  return library;
+}
+
+const array_library *library_of(PyObject *array) {
+  static PyObject *libraries, *last_type; /* The dictionary keeps each type alive. */
+  static const array_library *last;
+  PyObject *type = (PyObject *)Py_TYPE(array);
+  if (type == last_type) return last;
+  if (!libraries && !(libraries = PyDict_New())) return NULL;
+  PyObject *known = PyDict_GetItem(libraries, type);
+  const array_library *library = known ? PyLong_AsVoidPtr(known) : ask_about(libraries, type);
+  if (library) last_type = type, last = library;
+  return library;
+}
+
+static int set_array(rtcb_value *value, uint64_t address, int dtype, int rank, const int64_t *shape,
+                     const int64_t *strides) {
+  if (!rtcb_set_array(value, address, dtype, rank, shape, strides)) {
+    return refuse("has more than 64 dimensions, or sizes or strides that no memory could have");
+  }
+  return address || !value->count ? 0 : refuse("has no memory of its own, like a fake tensor; pass a real array");
+}
+
+/* Shape and strides come as tuples, and are copied into the call. A stride counts `unit`s for each element. */
+static int set_from_tuples(rtcb_call *call, int slot, uint64_t address, int dtype, PyObject *shape, PyObject *strides,
+                           int unit) {
+  int64_t *sizes = call->arena + call->arena_used, *steps = NULL;
+  const int rank = read_integers(shape, sizes, (RTCB_ARENA - call->arena_used) / 2);
+  if (rank < 0) return -1;
+  if (strides != Py_None && read_integers(strides, steps = sizes + rank, rank) != rank) {
+    return PyErr_Occurred() ? -1 : refuse("has fewer strides than dimensions");
+  }
+  for (int i = 0; steps && unit > 1 && i < rank; i++) {
+    if (sizes[i] > 1 && steps[i] % unit) return refuse("has strides that are not whole elements; pass a copy");
+    steps[i] /= unit;
+  }
+  if (set_array(&call->slots[slot], address, dtype, rank, sizes, steps)) return -1;
+  call->arena_used += rank * (call->slots[slot].flags & RTCB_DENSE ? 1 : 2);
+  return 0;
+}
+
+static int read_described(rtcb_call *call, int slot, PyObject *array, const array_library *library, int *device) {
+  PyObject *shape, *strides, *found = PyObject_CallMethodObjArgs(library->object, names.describe, array, NULL);
+  unsigned long long address;
+  int dtype, read_only;
+  const int failed = !found || !PyArg_ParseTuple(found, "KiipOO", &address, &dtype, device, &read_only, &shape, &strides) ||
+                     set_from_tuples(call, slot, address, dtype, shape, strides, 1);
+  Py_XDECREF(found);
+  if (!failed && read_only) call->slots[slot].flags |= RTCB_READ_ONLY;
+  return -failed;
+}
+
+static int integer_attribute(PyObject *object, PyObject *name, long long *value) {
+  PyObject *found = PyObject_GetAttr(object, name);
+  *value = found ? PyLong_AsLongLong(found) : -1;
+  Py_XDECREF(found);
+  return *value == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
+static int cupy_dtype(PyObject *array, const array_library *library) {
+  static PyObject *last;
+  static int last_code;
+  PyObject *dtype = PyObject_GetAttr(array, names.dtype);
+  if (!dtype) return -1;
+  if (dtype != last) {
+    PyObject *code = PyObject_CallMethodObjArgs(library->object, names.dtype_code, dtype, NULL), *before = last;
+    if (!code) return Py_DECREF(dtype), -1;
+    last_code = (int)PyLong_AsLong(code);
+    last = Py_NewRef(dtype);
+    Py_DECREF(code);
+    Py_XDECREF(before);
+  }
+  Py_DECREF(dtype);
+  return last_code;
+}
+
+static int read_cupy(rtcb_call *call, int slot, PyObject *array, const array_library *library, int *device) {
+  PyObject *data = NULL, *shape = NULL, *strides = NULL;
+  long long address = 0, index = 0;
+  const int dtype = cupy_dtype(array, library);
+  const int failed = dtype < 0 || !(data = PyObject_GetAttr(array, names.data)) ||
+                     integer_attribute(data, names.ptr, &address) || integer_attribute(data, names.device_id, &index) ||
+                     !(shape = PyObject_GetAttr(array, names.shape)) ||
+                     !(strides = PyObject_GetAttr(array, names.strides)) ||
+                     set_from_tuples(call, slot, (uint64_t)address, dtype, shape, strides, rtcb_dtype_sizes[dtype]);
+  Py_XDECREF(data);
+  Py_XDECREF(shape);
+  Py_XDECREF(strides);
+  *device = (int)index;
+  return -failed;
+}
+
+/* Consumes `answer`. */
+static int is_true(PyObject *answer) {
+  Py_XDECREF(answer); /* True and False are never freed. */
+  return answer ? answer == Py_True : -1;
+}
+
+/* The exchange table hides three things that change what a tensor means. Each is asked only where it can be so. */
+static int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *library) {
+  if (value->dtype < RTCB_FLOAT16) return 0;
+  const int is_complex = value->dtype == RTCB_COMPLEX64 || value->dtype == RTCB_COMPLEX128;
+  int found = is_true(PyObject_GetAttr(tensor, names.requires_grad));
+  if (found > 0) found = is_true(PyObject_CallMethodObjArgs(library->object, names.is_grad_enabled, NULL));
+  if (!found && is_complex) found = is_true(PyObject_CallMethodObjArgs(tensor, names.is_conj, NULL));
+  if (!found && (is_complex || value->count == 1 || !(value->flags & RTCB_DENSE))) {
+    found = is_true(PyObject_CallMethodObjArgs(tensor, names.is_neg, NULL));
+  }
+  if (found <= 0) return found;
+  /* Python words the refusal. */
+  PyObject *described = PyObject_CallMethodObjArgs(library->object, names.describe, tensor, NULL);
+  Py_XDECREF(described);
+  return described ? 0 : -1;
+}
+
+static int check_writable(rtcb_value *value, PyObject *array, const exchange_table *table) {
+  dl_versioned *managed;
+  if (table->export_array(array, &managed)) return -1;
+  if (managed->flags & DL_READ_ONLY) value->flags |= RTCB_READ_ONLY;
+  if (managed->deleter) managed->deleter(managed);
+  return 0;
+}
+
+int read_array(rtcb_call *call, int slot, PyObject *array, const array_library *library, int written, int *device) {
+  if (library->how == DESCRIBED) return read_described(call, slot, array, library, device);
+  if (library->how == CUPY) return read_cupy(call, slot, array, library, device);
+  rtcb_value *value = &call->slots[slot];
+  dl_tensor tensor;
+  if (library->table->describe(array, &tensor)) {
+    return PyErr_Occurred() ? -1 : refuse("cannot be described by its library");
+  }
+  const int dtype = dl_dtype(&tensor);
+  const uint64_t address = (uint64_t)(uintptr_t)tensor.data + tensor.byte_offset;
+  if (dtype < 0 || set_array(value, address, dtype, tensor.rank, tensor.shape, tensor.strides)) return -1;
+  *device = tensor.device;
+  return library->how == TORCH ? check_torch(value, array, library)
+         : written             ? check_writable(value, array, library->table)
+                               : 0;
+}
+
+int current_stream(const array_library *library, int device, void **stream) {
+  if (library->how >= EXCHANGE) {
+    if (!library->table->current_stream(dl_device_type(), device, stream)) return 0;
+    return PyErr_Occurred() ? -1 : refuse("the array library cannot give its current stream; pass stream=");
+  }
+  PyObject *index = PyLong_FromLong(device);
+  PyObject *handle = index ? PyObject_CallMethodObjArgs(library->object, names.current_stream, index, NULL) : NULL;
+  *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
+  Py_XDECREF(index);
+  Py_XDECREF(handle);
+  return !*stream && PyErr_Occurred() ? -1 : 0;
+}
