@@ -77,6 +77,21 @@ def test_a_header_is_followed_however_it_is_named(tmp_path, build, head, keys):
     assert stored(build(project).code("k")) == 7002
 
 
+def test_a_header_that_a_variants_macro_chooses_rebuilds_only_that_variant(tmp_path, build):
+    files = {
+        "pick.h": "#define Q(x) #x\n#define IN(f) Q(f.h)\n#include IN(WHICH)\n",
+        "left.h": "#define VALUE 7001\n",
+        "right.h": "#define VALUE 7002\n",
+    }
+    keys = "params: {side: [left, right]}, defines: {WHICH: '{{ side }}'}"
+    project = storing(tmp_path, "VALUE", head='#include "pick.h"\n', keys=keys, files=files)
+    build(project)
+    edit_unseen(tmp_path / "right.h", "7002", "7003")
+    again = build(project)
+    assert again.result.reasons == {"k[side=right] for compute_80": "right.h changed"}
+    assert stored(again.code("k", side="right")) == 7003
+
+
 def test_a_new_file_that_shadows_an_old_one_is_noticed(tmp_path, build):
     files = {"first/.keep": "", "second/v.h": "#define VALUE 7001\n"}
     project = storing(tmp_path, "VALUE", head="#include <v.h>\n", keys="include_dirs: [first, second]", files=files)

@@ -73,7 +73,8 @@ class _Run:
         self._changed: set[str] = set()  # Files that were edited during the build.
 
     def finish(self, units: Sequence[Unit]) -> None:
-        self._want(units)
+        # The longest go first, so that no core is left alone with one at the end.
+        self._want(sorted(units, key=lambda unit: -len(unit.job.entries)))
         if self._shop.shared is not None:
             self._exchange(self._shop.shared)
         if self._ready:

@@ -13,10 +13,12 @@ import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from rtcbuild.builder import cxx
+from rtcbuild.builder.macro_includes import Expansion, expand, file_names
 from rtcbuild.compilers import Compiler
 from rtcbuild.compilers.jobs import Job
 from rtcbuild.compilers.options import read_options, relative
@@ -87,61 +89,95 @@ class Reach:
         return next((path for path, stamp in self._stamps.items() if _stamp(path) != stamp), None)
 
 
+@dataclass(frozen=True)
+class _Search:
+    """All that decides which files a job reaches."""
+
+    compiler: Compiler
+    root: str
+    source_folder: str
+    folders: tuple[str, ...]
+    unordered: bool  # The order between the spec's folders and those in options is the compiler's affair.
+    link: tuple[str, ...]
+    source: _Directives
+    option_files: tuple[_Include, ...]
+
+
 class Scanner:
     """Reads each file once, so it serves one build."""
 
     def __init__(self) -> None:
         self._stamps: dict[str, _Stamp] = {}
         self._files: dict[str, _File | None] = {}
-        self._sources: dict[str, _Directives] = {}
-        self._reaches: dict[object, Reach] = {}
+        self._directives = cache(_directives)
+        self._real = cache(os.path.realpath)
+        self._search = cache(self._read_settings)
+        self._traced = cache(self._trace)
         self._shadows: dict[tuple[str, Compiler], list[str]] = {}
 
     def reach(self, job: Job, compiler: Compiler) -> Reach:
-        if job.source not in self._sources:
-            self._sources[job.source] = _directives(job.source)
-        directives = self._sources[job.source]
-        question = (directives, job.name, job.root, job.options, job.include_dirs, job.link, compiler)
-        if question not in self._reaches:
-            self._reaches[question] = self._trace(job, compiler, directives)
-        return self._reaches[question]
+        directives = self._directives(job.source)
+        search, macros = self._search(replace(job, source="", entries=()), compiler)
+        # Variants often differ in macros that no include depends on, and a library such as CUTLASS is slow to trace.
+        includes = (*directives.includes, *search.source.includes)
+        search = replace(search, source=_Directives(includes, directives.computed, ()))
+        reach, expansions = self._traced(search)
+        macros = (*macros, *directives.macros)
+        if any(expansion.uses(name) for name, _ in macros for expansion in expansions):
+            reach, _ = self._traced(replace(search, source=replace(search.source, macros=macros)))
+        return reach
 
-    def _trace(self, job: Job, compiler: Compiler, source: _Directives) -> Reach:
+    def _read_settings(self, job: Job, compiler: Compiler) -> tuple[_Search, tuple[tuple[str, str], ...]]:
+        """Return the search for an empty source, and the macros that the options define."""
         root = str(job.root)
-        option_folders, options = _read_flags(job)
-        folders = [os.path.join(root, relative(folder, job.root)) for folder in job.include_dirs]
-        folders += [os.path.join(root, folder) for folder in option_folders]
+        option_folders, words, macros = _read_flags(job)
+        own_folders = [relative(folder, job.root) for folder in job.include_dirs]
+        folders = tuple(os.path.join(root, folder) for folder in (*own_folders, *option_folders))
         source_folder = os.path.dirname(os.path.join(root, job.name))
+        places = (root, source_folder, *folders)
+        files = [word for word in words if any(self._file(os.path.join(place, word)) for place in places)]
+        search = _Search(
+            compiler=compiler,
+            root=root,
+            source_folder=source_folder,
+            folders=folders,
+            unordered=bool(option_folders),
+            link=tuple(os.path.join(root, relative(link, job.root)) for link in job.link),
+            source=_Directives(tuple(_named_by(macros)), (), ()),
+            option_files=tuple(_Include(word, everywhere=True) for word in files),
+        )
+        return search, macros
+
+    def _trace(self, search: _Search) -> tuple[Reach, set[Expansion]]:
+        root, source_folder, folders = search.root, search.source_folder, search.folders
         stamps: dict[str, _Stamp] = {}
         found: dict[str, _File] = {}
         places: set[tuple[str, str]] = set()
         external = set()
         macros: dict[str, list[str]] = {}
-        computed: list[tuple[str, str]] = []
-        waiting = [(source_folder, source), (source_folder, options), (root, options)]
+        computed: dict[str, dict[str, None]] = {}  # For each operand, the folders of the files that have it.
+        expansions: set[Expansion] = set()
+        options = _Directives(search.option_files, (), ())
+        waiting = [(source_folder, search.source), (source_folder, options), (root, options)]
 
         def visit(path: str) -> bool:
             file = self._file(path)
-            stamps[path] = self._stamps[path]
-            if file is not None:
+            if path not in stamps and file is not None:
                 # `a/../b.h` is a new spelling on each turn of an include cycle, so compare real places.
                 folder, name = os.path.split(path)
-                if (place := (os.path.realpath(folder), name)) not in places:
+                if (place := (self._real(folder), name)) not in places:
                     places.add(place)
                     waiting.append((folder, file.directives))
                 found[path] = file
+            stamps[path] = self._stamps[path]
             return file is not None
 
-        for link in job.link:
-            visit(os.path.join(root, relative(link, job.root)))
-        for folder in folders:
-            for path in self._shadowing(folder, compiler):
-                visit(path)
+        for path in (*search.link, *(path for folder in folders for path in self._shadowing(folder, search.compiler))):
+            visit(path)
         while waiting:
             here, directives = waiting.pop()
             for include in directives.includes:
-                # The order between the spec's folders and those in options is the compiler's affair.
-                everywhere = include.everywhere or bool(option_folders)
+                everywhere = include.everywhere or search.unordered
                 # NVRTC tries the source's folder for a quoted name in any file, and nvcc does not.
                 answered = include.quoted and visit(os.path.join(here, include.name))
                 if include.quoted and (everywhere or not answered):
@@ -155,15 +191,17 @@ class Scanner:
                         visit(include.name)
             for name, body in directives.macros:
                 macros.setdefault(name, []).append(body)
-            computed += [(here, operand) for operand in directives.computed]
+            for operand in directives.computed:
+                computed.setdefault(operand, {})[here] = None
             if not waiting:  # Only now are all the macros known; a file found here may bring more.
-                for here, operand in computed:
-                    for path in _spellable(_expansions(operand, macros), [here, source_folder, *folders]):
+                for operand, heres in computed.items():
+                    expansions.add(expansion := expand(operand, macros))
+                    for path in expansion.files([*heres, source_folder, *folders]):
                         visit(path)
 
         names = {path: _name(path, root) for path in found}
         digests = dict(sorted((names[path], file.digest) for path, file in found.items()))
-        return Reach(
+        reach = Reach(
             files={name: Path(path) for path, name in names.items()},
             digests=digests,
             digest=hashlib.sha256(ascii(digests).encode()).hexdigest(),
@@ -171,6 +209,7 @@ class Scanner:
             external=frozenset(external),
             _stamps=stamps,
         )
+        return reach, expansions
 
     def _file(self, path: str) -> _File | None:
         if path not in self._files:
@@ -209,7 +248,7 @@ def _read(path: str) -> _File | None:
 def _name(path: str, root: str) -> str:
     """Name a file so that a copy of the project names it alike."""
     inside = path.startswith(os.path.join(root, ""))
-    if inside and os.path.realpath(path) != os.path.realpath(os.path.normpath(path)):
+    if inside and ".." in path and os.path.realpath(path) != os.path.realpath(os.path.normpath(path)):
         return path[len(os.path.join(root, "")) :]  # `..` after a symbolic link cannot be folded away.
     return os.path.relpath(path, root) if inside else path
 
@@ -240,8 +279,8 @@ def _named_by(macros: Iterable[tuple[str, str]]) -> Iterator[_Include]:
             yield _Include(header[1] or header[2], everywhere=True)
 
 
-def _read_flags(job: Job) -> tuple[list[str], _Directives]:
-    """Return the include folders that a job's options add, and the macros and files that they name."""
+def _read_flags(job: Job) -> tuple[list[str], list[str], tuple[tuple[str, str], ...]]:
+    """Return the include folders that a job's options add, the words that may name files, and the macros."""
     try:
         flags = read_options(job).flags
     except CompileError:  # The compile will fail, and say why.
@@ -257,55 +296,13 @@ def _read_flags(job: Job) -> tuple[list[str], _Directives]:
         else:
             # Any word may name a file, as after `--pre-include` or `--options-file`. Most name none.
             words += [flag, flag.partition("=")[2], *re.split(r"[=, ]", flag)]
-    files = (_Include(word, everywhere=True) for word in dict.fromkeys(words) if word[:1] not in "-")
-    return folders, _Directives((*files, *_named_by(macros)), (), tuple(macros))
-
-
-def _expansions(operand: str, macros: Mapping[str, Sequence[str]]) -> str:
-    """Return `operand` and the body of every macro that can take part in expanding it."""
-    text = operand
-    unused = dict(macros)
-    while True:
-        words = set(cxx.WORD.findall(text))
-        pastes = "##" in text
-        used = [name for name in unused if name in words or (pastes and _made_of(name, words, numbers=True))]
-        if not used:
-            return text
-        text += "".join(f" {body}" for name in used for body in unused.pop(name))
-
-
-def _spellable(text: str, folders: Sequence[str]) -> Iterator[str]:
-    """Yield the files under `folders` whose paths can be put together from the words of `text`.
-
-    Expanding macros only moves, pastes and quotes words, so a computed include can name no other file.
-    """
-    words = set(cxx.WORD.findall(text))
-    numbers = any(word.startswith("__") for word in words)  # Such as __CUDA_ARCH__, which the compiler defines.
-    starts = [*folders, "/"] if re.search(r'["<(,\s]/', text) else list(folders)
-    waiting = [folder + "/.." * up for folder in starts for up in range(text.count("..") + 1)]
-    seen = set()
-    while waiting:
-        folder = waiting.pop()
-        if (real := os.path.realpath(folder)) not in seen:
-            seen.add(real)
-            for name in _names(folder):
-                if all(_made_of(word, words, numbers) for word in cxx.WORD.findall(name)):
-                    waiting.append(path := os.path.join(folder, name))
-                    yield path
-
-
-def _made_of(word: str, parts: set[str], numbers: bool) -> bool:
-    ends = {0}
-    for end in range(1, len(word) + 1):
-        if any(word[start:end] in parts or (numbers and word[start:end].isdigit()) for start in ends):
-            ends.add(end)
-    return len(word) in ends
+    return folders, [word for word in dict.fromkeys(words) if word[:1] not in "-"], tuple(macros)
 
 
 def _namesakes(folder: str, others: Sequence[str]) -> Iterator[str]:
     if any(os.path.realpath(folder) == os.path.realpath(other) for other in others):
         return
-    for name in _names(folder):
+    for name in file_names(folder):
         if twins := [twin for other in others if os.path.exists(twin := os.path.join(other, name))]:
             yield (path := os.path.join(folder, name))
             yield from _namesakes(path, twins)
@@ -315,10 +312,3 @@ def _host_folders() -> list[str]:
     """Return the usual folders of the host's C and C++ headers, which nvcc reads."""
     system = Path("/usr/include")
     return [str(path) for path in (system, *system.glob("*-linux-*"), *system.glob("c++/*"))]
-
-
-def _names(folder: str) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))
-    except (OSError, ValueError):
-        return []
