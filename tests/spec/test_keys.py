@@ -6,6 +6,7 @@ import pytest
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec import read_spec, spec_from_source
 from tests.spec.samples import HEAD, read, read_kernel, refusal, render_all, spec_text, texts
+from tests.support.projects import make_project
 
 
 def test_name_defaults_to_the_stem(tmp_path):
@@ -220,3 +221,19 @@ def test_a_source_string_takes_the_same_keys_as_python_values():
 
 def test_a_doc_loses_only_its_outer_and_trailing_space(tmp_path):
     assert read(tmp_path, spec_text("doc: |\n  One.  \n\n    Two.")).kernels[0].doc == "One.\n\n  Two."
+
+
+def test_native_stands_for_this_machines_gpus(driver, tmp_path):
+    driver.configure("8.6", "9.0", "8.6")
+    assert [target.name for target in read_kernel(tmp_path, "archs: [native, 7.5]").targets] == [
+        "sm_86",
+        "sm_90",
+        "sm_75",
+    ]
+
+
+def test_native_without_a_driver_says_what_to_write(tmp_path):
+    project = make_project(tmp_path, spec_text("archs: native"), {"k.j2": ""})
+    process = project.cli("render", env={"RTCBUILD_DRIVER": tmp_path / "missing.so"})
+    assert process.returncode == 2
+    assert "kernels.yaml:5: the target 'native' needs a GPU" in process.stderr
