@@ -231,13 +231,16 @@ def test_one_of_runs_its_first_member_that_can(ops, driver, zeros, device, size,
     assert (driver.last.pointer(0), driver.last.pointer(1)) == (x.address, y.address)
     plan = ops.either.explain(x)
     assert plan.image.kernel == member
-    assert [(name, reason in why) for name, why in plan.passed_over] == [("hopper", True)] * (member != "hopper")
+    assert ["hopper" in name and reason in why for name, why in plan.passed_over] == [True] * (member != "hopper")
 
 
-def test_one_of_checks_arguments_and_reports_every_member(ops, driver, zeros, refused):
-    driver.configure("7.5")
-    with refused("'x'", "int8"):
+def test_one_of_checks_arguments(ops, zeros, refused):
+    with refused("either", "'x'", "int8"):
         ops.either(zeros(8, "int8"))
+
+
+def test_one_of_without_an_image_reports_every_member(ops, driver, zeros, refused):
+    driver.configure("7.5")
     with refused("hopper", "usual", "sm_75", error=NoImageError):
         ops.either(zeros(8))
 
@@ -256,7 +259,7 @@ def test_explain_says_what_would_run_and_runs_nothing(ops, driver, zeros):
     assert (plan.kernel, plan.axes) == ("vector", {"VEC": 2, "BLOCK": 64})
     assert (plan.grid, plan.block, plan.shared) == (launch.grid, launch.block, launch.shared)
     assert (plan.active_blocks, plan.occupancy) == (32 * 10, 1.0)
-    assert [name for name, _ in plan.passed_over] == ["vector[VEC=4, BLOCK=64]", "vector[VEC=4, BLOCK=128]"]
+    assert [name for name, _ in plan.passed_over] == [f"vector[VEC=4, BLOCK={n}] for sm_90" for n in (64, 128)]
     assert all("n % VEC == 0" in reason and "n=6" in reason for _, reason in plan.passed_over)
     assert "n % VEC == 0" in str(plan)
 

@@ -29,9 +29,9 @@ def test_default_device_is_the_current_one(driver):
     assert (Device().index, to_device(VALUES).device) == (1, Device(1))
 
 
-@pytest.mark.parametrize("index", [1, -2])
+@pytest.mark.parametrize("index", [3, -1, "0"])
 def test_device_that_does_not_exist_is_refused(driver, index):
-    with pytest.raises(rtcbuild.Error, match=f"{index}.*1"):
+    with pytest.raises(rtcbuild.Error, match=repr(index)):
         Device(index)
 
 

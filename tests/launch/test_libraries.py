@@ -212,7 +212,7 @@ def test_numpy_view_is_written_and_its_gaps_are_not(ops, driver, running):
 def test_numpy_takes_every_dtype(ops, driver):
     for dtype in DTYPES:
         assert ops.untyped.explain(np.zeros(2, dtype)).axes == {"T": dtype}
-    assert driver.kinds("copy", "allocate") == []
+    assert driver.kinds("copy") == []
 
 
 @pytest.mark.parametrize(

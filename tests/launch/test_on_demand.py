@@ -12,7 +12,7 @@ from tests.support.projects import make_project
 SOURCE = """
 template <int Cols, int Vec> __global__ void rows(const float* x, float* y) {
   static_assert(Cols != 13, "unlucky");
-  static_assert(Cols % Vec == 0, "a variant that `when` declines must not be compiled");
+  static_assert(Cols % Vec == 0, "a variant that `where` leaves out must not be compiled");
 }
 """
 SPEC = """
@@ -23,7 +23,7 @@ kernels:
     entry: rows<{{ cols }}, {{ VEC }}>
     params: {cols: [4, 8]}
     tune: {VEC: [4, 1]}
-    when: cols % VEC == 0
+    where: cols % VEC == 0
     args:
       x: in float32[n, cols]
       y: out float32[n]
@@ -76,7 +76,7 @@ def test_threads_that_meet_a_new_variant_together_share_it(project, driver):
     ops, x = rtcbuild.jit(project.spec), rtcbuild.DeviceArray((3, 20), "float32")
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(ops.rows, [x] * 4))
-    assert driver.kinds("load", "launch") == ["load", *["launch"] * 4]
+    assert (len(driver.launches), len({launch.module for launch in driver.launches})) == (4, 1)
 
 
 def test_new_jit_sees_an_edit(tmp_path, driver, zeros):

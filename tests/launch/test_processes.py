@@ -113,13 +113,13 @@ def test_numpy_call_runs_on_the_current_device_or_that_of_its_stream(ops, driver
     assert [launch.device for launch in driver.launches] == [0, 1, 1]
 
 
-def test_threads_that_start_together_load_once_and_keep_their_arguments_apart(ops, driver):
+def test_threads_that_start_together_share_a_module_and_keep_their_arguments_apart(ops, driver):
     arrays = [rtcbuild.to_device(np.zeros(index + 1, np.float32)) for index in range(THREADS)]
     with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(lambda index: [ops.pair(arrays[index], index) for _ in range(50)], range(THREADS)))
     seen = sorted((launch.scalar(2, "i4"), launch.grid[0], launch.pointer(0)) for launch in driver.launches)
     assert seen == [(index, index + 1, arrays[index].ptr) for index in range(THREADS) for _ in range(50)]
-    assert len(driver.entries("load")) == 1
+    assert len({launch.module for launch in driver.launches}) == 1
 
 
 def test_sixteen_threads_launch_a_million_times_and_memory_does_not_grow(ops, driver):

@@ -61,8 +61,8 @@ def refusal(build, *arguments):
 @pytest.mark.parametrize(
     ("entry", "args", "words"),
     [
-        ("one_int", "", ["0", "1"]),
-        ("one_int", "n: int32, m: int32", ["2", "1"]),
+        ("one_int", "", ["0 parameters", "has 1"]),
+        ("one_int", "n: int32, m: int32", ["2 parameters", "has 1"]),
         ("one_int", "n: int64", ["'n'", "int64", "int32"]),
         ("one_int", "n: uint32", ["'n'", "uint32"]),
         ("one_int", "n: float32", ["'n'", "float32", "int32"]),
@@ -93,8 +93,8 @@ def refusal(build, *arguments):
 )
 def test_mismatch_fails_the_build_at_its_line(build, entry, args, words):
     message = refusal(build, entry, args)
-    line = "kernels.yaml:5" if args else "kernels.yaml:"
-    assert [word for word in (line, entry, *words) if word not in message] == [], message
+    assert message.startswith(("kernels.yaml:3: ", "kernels.yaml:5: "))  # The kernel's line, or its arguments'.
+    assert [word for word in (entry, *words) if word not in message] == [], message
 
 
 @pytest.mark.parametrize("argument", ["layout := a", "{tensormap: a, box: [4]}"])

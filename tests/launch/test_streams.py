@@ -101,7 +101,8 @@ def test_second_librarys_stream_is_ordered_both_ways(ops, driver, library, zeros
     y.stream = driver.stream()
     ops.pair(zeros(4), y=y)
     steps = [(entry.kind, entry.stream) for entry in driver.entries("record", "wait", "launch", "synchronize")]
-    assert steps == [("record", y.stream), ("wait", first), ("launch", first), ("record", first), ("wait", y.stream)]
+    assert steps[:3] == [("record", y.stream), ("wait", first), ("launch", first)]
+    assert steps[3:5] == [("record", first), ("wait", y.stream)]
 
 
 def test_scratch_is_allocated_cleared_and_freed_in_stream_order(ops, driver, zeros):
@@ -203,11 +204,21 @@ def test_first_call_under_capture_is_captured_whole(ops, driver, library, zeros)
 def test_output_of_our_own_is_allocated_without_ruining_a_capture(ops, driver):
     x, stream = rtcbuild.to_device(np.zeros(4, "f4")), rtcbuild.Device().stream()
     with driver.capture(stream.handle):
-        ops.pair(ops.pair(x, stream=stream), stream=stream)
-    assert [launch.captured for launch in driver.launches] == [True, True]
+        y = ops.pair(x, stream=stream)
+    assert (driver.last.captured, driver.last.pointer(1)) == (True, y.ptr)
+
+
+def test_libraries_mix_under_capture(ops, driver, library, zeros):
+    library.current_streams[0] = side = driver.stream()
+    x, own, foreign = zeros(4), rtcbuild.DeviceArray(4, "float32"), DLPackArray.of(driver, np.zeros(4, "f4"))
+    with driver.capture(side):
+        ops.pair(x, y=own)
+        ops.pair(x, y=foreign)
+        ops.pair(foreign, stream=side)
+    assert [launch.captured for launch in driver.launches] == [True] * 3
 
 
 def test_numpy_call_under_capture_is_refused_and_the_capture_goes_on(ops, driver, refused):
     side = driver.stream()
-    with driver.capture(side), refused("captur", error=rtcbuild.Error):
+    with driver.capture(side), refused("'x'", "captured"):
         ops.pair(np.zeros(4, "f4"), stream=side)

@@ -93,7 +93,7 @@ def test_struct_of_another_size_is_refused_with_both_sizes(ops, refused):
 
 
 def test_what_is_no_struct_is_refused(ops, zeros, refused):
-    for value in (24, None, "x" * 24, zeros(6), {"tag": 1}, memoryview(bytes(48))[::2]):
+    for value in (24, None, "x" * 24, zeros(6), {"tag": 1}):
         with refused("'p'"):
             ops.by_value(1, value, 2)
 

@@ -165,7 +165,7 @@ def test_array_that_breaks_a_rule_goes_to_the_next_member(ops, driver, zeros):
         ("box: [4, 4], swizzle: 48", "swizzle"),
         ("box: [4, 4], l2_promotion: 100", "l2_promotion"),
         ("box: [4, 4], element_strides: [9, 1]", "element_strides"),
-        ("im2col: {lower: [0], upper: [0], channels: 4, pixels: 4}", "im2col"),
+        ("im2col: {lower: [0], upper: [0], channels: 4, pixels: 4}", "3 to 5 dimensions"),
     ],
 )
 def test_map_that_no_call_could_encode_fails_the_build(tmp_path, options, word):
@@ -179,5 +179,5 @@ def test_map_that_no_call_could_encode_fails_the_build(tmp_path, options, word):
               first: int8
               map: {{tensormap: a, {options}}}
     """
-    with pytest.raises(rtcbuild.Error, match=f"(?s)kernels.yaml:8.*{word}|{word}.*kernels.yaml:8"):
+    with pytest.raises(rtcbuild.Error, match=f"kernels.yaml:8: .*{word}"):
         make_project(tmp_path, spec, {"k.cu": SOURCE}).build()

@@ -168,6 +168,14 @@ class ExchangeTable(ctypes.Structure):
     )
 
 
+def exchange_capsule(table):
+    return _new_capsule(ctypes.addressof(table), b"dlpack_exchange_api", None)
+
+
+def table_in(capsule):
+    return ExchangeTable.from_address(_capsule_pointer(capsule, b"dlpack_exchange_api"))
+
+
 def exchange_library(driver):
     """Return an array class with `__dlpack_c_exchange_api__`, as torch has. Its `current_streams` is by device."""
     allocated = {}
@@ -206,7 +214,7 @@ def exchange_library(driver):
     class ExchangeArray(DLPackArray):
         current_streams = {}
         _table = ExchangeTable((1, 3), None, *(kind(function) for (_, kind), function in functions))
-        __dlpack_c_exchange_api__ = _new_capsule(ctypes.addressof(_table), b"dlpack_exchange_api", None)
+        __dlpack_c_exchange_api__ = exchange_capsule(_table)
 
     return ExchangeArray
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -108,10 +109,22 @@ class Parameters:
         for argument, (symbol, ctype) in zip(self._values.interface.kernel.globals, function.variables, strict=True):
             if isinstance(argument, Array) and ctype.kind != "pointer":
                 agreement.check_contents(argument, self._values.dtype(argument.dtype), ctype, self._variant)
+                self._check_room(argument, ctype)
                 yield Home(argument, ctype, None, symbol)
             else:
                 offset = self._code.reserve(ctype.size, _alignment(argument, ctype))
                 yield self._checked(Home(argument, ctype, offset, symbol), nested=True)
+
+    def _check_room(self, array: Array, ctype: CType) -> None:
+        """An array whose size the build knows must fit its variable. Any other is checked at the call."""
+        sizes = [dim.size for dim in array.dims or ()]
+        if all(self._values.is_fixed(size.tree) for size in sizes):
+            count = math.prod(
+                expressions.integer(expressions.evaluate(s.tree, self._values.scope, s.at), s.at) for s in sizes
+            )
+            if (needed := count * dtypes.SIZES[self._values.dtype(array.dtype)]) > ctype.size:
+                declared = f"with {needed} bytes"
+                raise agreement.disagreement(array, declared, ctype, self._variant, "make their sizes agree")
 
     def _checked(self, home: Home, nested: bool = False) -> Home:
         argument = home.argument

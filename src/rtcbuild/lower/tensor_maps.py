@@ -65,6 +65,9 @@ class _Request:
             limit = _CORNER_LIMITS[len(shape)]
             for name, corner in (("lower", spec.im2col.lower), ("upper", spec.im2col.upper)):
                 lists[name] = self._list(name, corner, len(shape) - 2, -limit, limit - 1)
+            for size, lower, upper in zip(shape[1:-1], lists["lower"], lists["upper"], strict=True):
+                rule = f"the corners {lower} and {upper} leave no pixel in a dimension of size {size}"
+                self._rule(self._op("LESS_EQUAL", self._op("ADD", lower, 1), self._op("ADD", size, upper)), rule)
             (channels,) = self._list("channels", [spec.im2col.channels], 1, 1, 256)
             (pixels,) = self._list("pixels", [spec.im2col.pixels], 1, 1, 1024)
             self._check_inner("channels", channels)

@@ -186,9 +186,14 @@ def wait_for(device: int, stream: int) -> None:
     launcher.drive(device, "stream_synchronize", "waiting for the GPU", (stream,))
 
 
+def is_capturing(device: int, stream: int) -> bool:
+    return stream > 1 and launcher.drive(device, "stream_capturing", "asking about a stream", (stream, None))[0] != 0
+
+
 def order(device: int, first: int, then: int) -> None:
     """Make later work on the stream `then` wait for what is on `first` now. 0 and 1 both name the default stream."""
-    if max(first, 1) != max(then, 1):
+    # Captured work runs only at a replay, and an event between it and other work would ruin the capture.
+    if max(first, 1) != max(then, 1) and is_capturing(device, first) == is_capturing(device, then):
         event = Event(device, timing=False)
         event.record(first)
         launcher.drive(device, "stream_wait", "ordering two streams", (then, event.handle, 0))

@@ -10,8 +10,8 @@ from collections import deque
 
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.arguments import as_stream, blamed, refuse_as_array
-from rtcbuild.runtime.device import Event, order, wait_for
-from rtcbuild.runtime.errors import ArgumentError
+from rtcbuild.runtime.device import Event, is_capturing, order, wait_for
+from rtcbuild.runtime.errors import ArgumentError, DriverError
 from rtcbuild.runtime.extension import launcher
 from rtcbuild.runtime.libraries import (
     CUPY,
@@ -149,6 +149,12 @@ class _Launch:
         self._others = {o.stream for o in operands if o.stream is not None and not (stream and o.library)}
         self._model = next((operand for operand in operands if not operand.is_numpy), operands[0])
         self._borrowed: list[tuple[_Operand, Borrowed]] = []
+        on_host = [operand.name for operand in operands if operand.is_numpy]
+        if on_host and is_capturing(self.device, self.stream):
+            raise ArgumentError(
+                f"{call.kernel}(): '{on_host[0]}' is a NumPy array, so the call must wait, and a stream that is being "
+                "captured cannot; pass an array on the GPU"
+            )
 
     def borrow(self, dry: bool) -> list[tuple[_Operand, Borrowed]]:
         model, stream = self._model, self.stream
@@ -183,7 +189,7 @@ class _Launch:
                 copy_out(operand.array, self.device, address, strides or (), self.stream)
         if any(operand.is_numpy for operand in self._operands):
             wait_for(self.device, self.stream)
-        elif self._borrowed and not self._is_capturing():
+        elif self._borrowed and not is_capturing(self.device, self.stream):
             _keep_until_done(self.device, self.stream, [borrowed.owner for _, borrowed in self._borrowed])
 
     def hand_over(self, output: Any) -> Any:
@@ -212,10 +218,6 @@ class _Launch:
                 copy_in(self.device, memory.handle, start, end - start, self.stream)
             staged.update({one.name: (memory.handle + one.array.ctypes.data - start, memory) for one in sharing})
         return staged
-
-    def _is_capturing(self) -> bool:
-        what = "asking about the stream"
-        return bool(self.stream and launcher.drive(self.device, "stream_capturing", what, (self.stream, None))[0])
 
 
 def _keep_until_done(device: int, stream: int, owners: list[object]) -> None:
@@ -267,8 +269,12 @@ def _describe_interface(interface: dict[str, Any]) -> Description:
     address, read_only = interface["data"]
     device = -1
     if address:
-        what = "finding the device of an array's memory"
-        (device,) = launcher.drive(-1, "pointer_attribute", what, (None, _DEVICE_OF_POINTER, address))
+        what = "finding its device"
+        launcher.describe_device(-1)  # A driver that does not start is not the array's fault.
+        try:
+            (device,) = launcher.drive(-1, "pointer_attribute", what, (None, _DEVICE_OF_POINTER, address))
+        except DriverError as error:
+            raise ArgumentError(f"has the address {address:#x}, which is on no GPU ({error})") from None
     steps = interface.get("strides")
     strides = None if steps is None else _in_elements(shape, steps, dtypes.SIZES[dtypes.NAMES[code]])
     return address or 0, code, device, read_only, shape, strides

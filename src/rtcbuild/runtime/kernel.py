@@ -8,7 +8,7 @@ from rtcbuild.runtime.extension import IS_BUILT, launcher
 from rtcbuild.runtime.loading import Chooser, Modules
 from rtcbuild.runtime.programs import Call
 from rtcbuild.runtime.targets import parse_targets
-from rtcbuild.runtime.variants import labels_of, members_of
+from rtcbuild.runtime.variants import labels_of, listing, members_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -143,7 +143,8 @@ def make_kernel(shelf: Shelf, name: str, pins: Mapping[str, object], arch: str |
     kernel = Kernel(name, tuple(entries))
     kernel.name, kernel._shelf, kernel._pins, kernel._arch, kernel._choosers = name, shelf, pins, arch, choosers
     kernel._call = Call(record) if record.one_of else choosers[0].call
-    kernel.__doc__ = f"{kernel._call.signature}\n\n{record.doc}".strip()
+    axes = "\n".join(f"{axis.name}: {listing(axis.labels)}" for axis in record.axes)
+    kernel.__doc__ = "\n\n".join(filter(None, [kernel._call.signature, record.doc, axes]))
     kernel.__name__ = kernel.__qualname__ = name  # type: ignore[attr-defined]
     return kernel
 

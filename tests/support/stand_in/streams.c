@@ -114,6 +114,12 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   ENTER(NEEDS_INIT);
   TRY(check_alive(stream));
   if (!event || flags > CU_EVENT_WAIT_EXTERNAL) return CUDA_ERROR_INVALID_VALUE;
+  // A capture may not depend on work outside it. Nor may the legacy stream be drawn into one.
+  if (capturing(stream) && !event->captured) {
+    stream->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+    return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
+  }
+  if (event->captured && is_default(stream)) return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
   log_event("wait", event, stream);
   return CUDA_SUCCESS;
 }

@@ -75,12 +75,16 @@ static rtcb_status pack_tensor_map(rtcb_call *call, const rtcb_value *array, voi
   const int dtype = (int)request.dtype, interleave = (int)request.interleave, swizzle = (int)request.swizzle;
   const int l2 = (int)request.l2_promotion, fill = (int)request.fill;
   const uint32_t rank = (uint32_t)request.rank;
-  return checked(call, "encoding the tensor map",
-                 request.im2col ? rtcb_driver.encode_im2col(out, dtype, rank, array->address, shape, strides, lower,
-                                                            upper, (uint32_t)request.channels, (uint32_t)request.pixels,
-                                                            steps, interleave, swizzle, l2, fill)
-                                : rtcb_driver.encode_tiled(out, dtype, rank, array->address, shape, strides, box, steps,
-                                                           interleave, swizzle, l2, fill));
+  const int code = request.im2col ? rtcb_driver.encode_im2col(out, dtype, rank, array->address, shape, strides, lower,
+                                                              upper, (uint32_t)request.channels,
+                                                              (uint32_t)request.pixels, steps, interleave, swizzle, l2, fill)
+                                  : rtcb_driver.encode_tiled(out, dtype, rank, array->address, shape, strides, box, steps,
+                                                             interleave, swizzle, l2, fill);
+  /* Drivers up to 13.1 set bit 85 for a tensor that spans under 128 KiB, and Blackwell then reads out of bounds. */
+  double span = (double)shape[0] * rtcb_dtype_sizes[array->dtype];
+  for (uint32_t i = 1; i < rank; i++) span += ((double)shape[i] - 1) * (double)strides[i - 1];
+  if (span < 128 * 1024 && rtcb_driver_version() <= 13010) ((unsigned char *)out)[85 / 8] &= ~(1u << 85 % 8);
+  return checked(call, "encoding the tensor map", code);
 }
 
 /* Keeps other threads from the module's variables, and makes this stream wait for the last launch that read them. */
