@@ -106,3 +106,14 @@ def test_close_lets_running_work_finish(bundle):
     with rtcbuild.load(bundle) as ops:
         ops.slow_fill(x, 3)
     assert_array_equal(x.numpy(), 3)
+
+
+def test_libraries_mix_in_a_torch_graph(ops, torch, cupy):
+    x, y = torch.zeros(100, device="cuda"), cupy.ones(100, "float32")
+    z, graph = rtcbuild.DeviceArray(100, "float32"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        ops.add(x, y, z=z)
+    x.fill_(2)
+    graph.replay()
+    torch.cuda.synchronize()
+    assert_array_equal(z.numpy(), 3)
