@@ -131,6 +131,19 @@ def test_eight_builds_at_once_share_the_work_and_a_reader_sees_whole_bundles(tmp
     assert len(list((tmp_path / "build").iterdir())) == 1
 
 
+def test_an_executor_that_takes_every_task_at_once_does_not_use_up_the_open_files(tmp_path, build, pool, monkeypatch):
+    held = []
+
+    def take_all(tasks):
+        held.extend([len(list(tasks)), len(psutil.Process().open_files())])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(pool, "run", take_all)
+    with pytest.raises(KeyboardInterrupt):
+        build(storing(tmp_path, head="#define APART {{ N }}\n", keys=counting(600)))
+    assert held[0] == 600 and held[1] < 300
+
+
 def test_a_full_disk_gives_a_clear_error_and_the_old_bundle(tmp_path, build):
     old = build(storing(tmp_path, "1111"))
     project = storing(tmp_path, "2222")

@@ -79,6 +79,7 @@ def test_arch_replaces_only_the_top_level_targets(tmp_path, build):
         ({"timeout": float("nan")}, "--timeout is nan"),
         ({"compiler": "nvc"}, "unknown compiler 'nvc'; did you mean"),
         ({"shard": (0, 2)}, "I counts from 1"),
+        ({"shard": "1/2"}, "give two integers"),
         ({"max_images": 4}, "limit of 4 images.*--max-images"),
         ({"output": "."}, "is a folder"),
         ({"output": "kernels.yaml"}, "is an input of the build"),
@@ -253,6 +254,11 @@ def test_line_information_names_the_templates_own_lines(tmp_path, build, flag):
     (number,) = re.findall(r'\.file\s+(\d+) "[^"]*k\.cu\.j2"', ptx)
     assert set(re.findall(rf"\.loc\s+{number} (\d+)", ptx)) == {"4"}
     assert ("debug" in re.search(r"\.target.*", ptx)[0]) == (flag == "debug")
+
+
+def test_a_debug_build_says_that_it_leaves_budgets_unchecked(tmp_path, build):
+    project = storing(tmp_path, archs="sm_80", keys="budget: {registers: 1}", top="budget: {bundle_bytes: 1}")
+    assert build(project, debug=True).notes == ["budgets are unchecked, because --debug does not optimise"]
 
 
 def test_keep_writes_sources_and_logs_for_cached_and_failed_images(tmp_path, build):

@@ -24,6 +24,8 @@ _APART = b"apart"
 _POLL_SECONDS = 0.05
 # How long to wait for another build that shows no progress. It may be suspended, and doing its work is harmless.
 _PATIENCE_SECONDS = 10.0
+# Each lock is an open file, of which a process may usually have 1,024, and a cluster takes more tasks than that.
+_MOST_LOCKS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,11 +145,12 @@ class _Run:
     def _tasks(self) -> Iterator[Task]:
         while self._ready:
             unit = self._ready.popleft()
-            if release := self._shop.cache.claim(unit.key):
+            unlocked = len(self._claims) >= _MOST_LOCKS
+            if not unlocked and (release := self._shop.cache.claim(unit.key)):
                 self._claims[unit.key] = release
             if self._load(unit):  # Another build finished it meanwhile.
                 continue
-            if release or time.monotonic() - self._last_progress > _PATIENCE_SECONDS:
+            if unlocked or unit.key in self._claims or time.monotonic() - self._last_progress > _PATIENCE_SECONDS:
                 yield Task(unit, unit.compiler, unit.job, unit.reach.digest if unit.reach.heavy else None)
             else:
                 self._elsewhere.append(unit)

@@ -285,7 +285,8 @@ def _read_flags(job: Job) -> tuple[list[str], list[str], tuple[tuple[str, str], 
         flags = read_options(job).flags
     except CompileError:  # The compile will fail, and say why.
         flags = ()
-    folders, macros, words = [], [], []
+    folders: list[str] = []
+    macros, words = [], []
     for flag, following in zip(flags, (*flags[1:], ""), strict=False):
         if flag.startswith("-D"):
             name, _, body = flag[2:].partition("=")

@@ -73,7 +73,8 @@ def cut(source: str, entry: str) -> Cut | None:
         return None
     if not (_COUNTERS | _UNPREDICTABLE).isdisjoint(cxx.WORD.findall(tail)) or re.search(r"(?<![\w>])::", tail):
         return None
-    names, kernels = set(), []
+    names: set[str] = set()
+    kernels = []
     for text, has_body in _declarations(_ATTRIBUTE.sub(" ", tail)):
         if has_body and (kernel := _KERNEL.fullmatch(text)):
             kernels.append(kernel[1])

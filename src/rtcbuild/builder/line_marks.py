@@ -12,7 +12,7 @@ def marked(rendered: Rendered) -> str:
     """Return the source with a directive wherever its next line is not the next line of the same file."""
     # A newline within a comment or a literal is blanked here, which shows where a directive cannot go.
     breaks = cxx.skeleton(rendered.source, keep_newlines=False)
-    lines = []
+    lines: list[str] = []
     file, line, position = rendered.name, 1, 0
     for number, text in enumerate(rendered.source.removesuffix("\n").split("\n"), 1):
         origin = rendered.locate(number)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from rtcbuild import lower
 from rtcbuild.builder import checks, images, messages
 from rtcbuild.builder.cache import open_cache
 from rtcbuild.builder.compiling import Workshop, compile_units
+from rtcbuild.builder.images import Piece
 from rtcbuild.builder.options import BuildOptions, StrPath
 from rtcbuild.builder.seams import Listener
 from rtcbuild.builder.spool import Spool
@@ -113,7 +115,7 @@ class CompilingStore:
         self._cache = open_cache(options.cache_dir)
         self._records: dict[str, KernelRecord] = {}
         self._images: dict[tuple[str, Target], Image] = {}
-        self._telling: dict[str, list[images.Piece]] = {}
+        self._telling: dict[str, list[Piece]] = {}
         self._start_afresh()
 
     def __reduce__(self) -> tuple[Callable[..., CompilingStore], tuple[Any, ...]]:
@@ -137,8 +139,12 @@ class CompilingStore:
         for axis, label in zip(fixed, labels, strict=True):
             if label not in axis.labels and (axis.kind == "dtype" or axis.choices[0].labelled):
                 return ()
-            if label not in axis.labels and isinstance(label, str) and not label.isidentifier():
-                raise ArgumentError(f"{kernel}(): {axis.name}={label!r} is not listed, and so must be a plain name")
+            # The value is pasted into source code.
+            plain = label.isidentifier() if isinstance(label, str) else isinstance(label, int) or math.isfinite(label)
+            if label not in axis.labels and not plain:
+                raise ArgumentError(
+                    f"{kernel}(): {axis.name}={label!r} is not listed, and so must be a finite number or a plain name"
+                )
         chosen = self._compiler(found, capability)
         if chosen is None:
             return ()
@@ -200,7 +206,7 @@ class CompilingStore:
                     failure = error
         raise failure
 
-    def _signature(self, kernel: Kernel) -> list[images.Piece]:
+    def _signature(self, kernel: Kernel) -> list[Piece]:
         """Return the compiled functions that a kernel without `args` takes its call from."""
         if kernel.args is None and kernel.name not in self._telling:
             variants, compiler = self._listed(kernel)
@@ -221,11 +227,12 @@ class CompilingStore:
                 kernel = new[0].kernel
                 telling = self._signature(kernel)
                 built = images.assemble(kernel, [*telling, *self._compile(new, compiler)])[1][len(telling) :]
-                checks.check_budgets([(kernel, built)])
+                if not self._options.debug:
+                    checks.check_budgets([(kernel, built)])
                 self._images.update((_identity(one.piece.member.variant), one.image) for one in built)
             return [self._images[_identity(one)] for one in variants]
 
-    def _compile(self, variants: Sequence[Variant], compiler: Compiler) -> list[images.Piece]:
+    def _compile(self, variants: Sequence[Variant], compiler: Compiler) -> list[Piece]:
         # A new grouper each time, so that files are read as they are now. Each variant is a unit of its own, which
         # keeps its cache entry the same in whatever order variants are first used.
         grouper = Grouper(self._spec, debug=self._options.debug, lineinfo=self._options.lineinfo)

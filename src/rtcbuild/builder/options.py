@@ -50,6 +50,8 @@ class BuildOptions:
             raise SpecError(f"unknown compiler {self.compiler!r}{suggestion(self.compiler, COMPILERS)}")
         if self.kernel and self.output is None:
             raise SpecError("--kernel needs -o FILE, so that a partial bundle does not replace the whole one")
+        if self.shard is not None and (len(self.shard) != 2 or not all(type(part) is int for part in self.shard)):
+            raise SpecError(f"shard is {self.shard!r}; give two integers, such as (2, 4)")
         if self.shard and not 1 <= self.shard[0] <= self.shard[1]:
             raise SpecError(f"--shard is {self.shard[0]}/{self.shard[1]}; in I/N, I counts from 1 to N")
         if self.remote_cache_read_only and not self.remote_cache_url:

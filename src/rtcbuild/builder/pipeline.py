@@ -133,7 +133,12 @@ def run_build(
         if extra:
             stored = {member for unit in own for member in unit.members}
             built = {name: [one for one in some if one.piece.member in stored] for name, some in built.items()}
-        _review(spec, variants, finished, built, listener)
+        _warn(spec, variants, finished, built, listener)
+        if not options.debug:
+            for note in checks.check_budgets((kernel, built.get(kernel.name, ())) for kernel in spec.kernels):
+                listener.note(note)
+        elif spec.budget or any(kernel.budget for kernel in spec.kernels):
+            listener.note("budgets are unchecked, because --debug does not optimise")
 
         compilers = tuple(sorted({unit.compiler.description for unit in units}))
         size = writer.write_bundle(
@@ -143,7 +148,7 @@ def run_build(
             compilers=compilers,
             shard=_shard_record(spec, units, options.shard),
             jobs=options.jobs,
-            check_size=partial(checks.check_bundle_size, spec),
+            check_size=None if options.debug else partial(checks.check_bundle_size, spec),
             compress=partial(_compress, cache),
         )
     if cache.write_error:
@@ -261,23 +266,20 @@ def _assemble(
     return [record(kernel) for kernel in spec.kernels], built
 
 
-def _review(
+def _warn(
     spec: Spec,
     variants: Mapping[str, Sequence[Variant]],
     finished: Sequence[Compiled],
     built: Mapping[str, Sequence[images.Built]],
     listener: Listener,
 ) -> None:
-    """Warn, and raise for a budget. This works from the modules, so it is the same for cached ones."""
-    kernels = [(kernel, built.get(kernel.name, ())) for kernel in spec.kernels]
+    """This works from the modules, so it is the same for cached ones."""
     for warning in (
         *messages.warnings((compiled.unit, compiled.module.warnings) for compiled in finished),
-        *(text for kernel, some in kernels for text in checks.misfits(kernel, some)),
+        *(text for kernel in spec.kernels for text in checks.misfits(kernel, built.get(kernel.name, ()))),
         *checks.future_gpus(spec, [variant for listed in variants.values() for variant in listed]),
     ):
         listener.warning(warning)
-    for note in checks.check_budgets(kernels):
-        listener.note(note)
 
 
 def _compress(cache: Cache, raw: bytes) -> bytes:
