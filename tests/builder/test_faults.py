@@ -110,9 +110,10 @@ def test_the_lock_of_a_killed_build_holds_nobody_up(tmp_path, cache_dir):
         wait_until(lambda: any(cache_dir.glob("*/locks/*")))
         first.kill()
     (lock,) = cache_dir.glob("*/locks/*")
-    release = Cache(cache_dir).claim(lock.name)
-    assert release
-    release()
+    # A worker that was just being started holds the file for a moment longer.
+    wait_until(lambda: Cache(cache_dir).claim(lock.name))
+    succeeded(project.cli("cache", "prune"))
+    assert not lock.exists()
 
 
 def test_eight_builds_at_once_share_the_work_and_a_reader_sees_whole_bundles(tmp_path, build):
