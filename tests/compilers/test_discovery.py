@@ -18,8 +18,9 @@ EVERYTHING = """
 #include <cuda_bf16.h>
 #include <cooperative_groups.h>
 #include <mma.h>
-#include <cub/block/block_reduce.cuh>
-extern "C" __global__ void k(const __half* x, __nv_bfloat16* y) {
+#include <cub/cub.cuh>
+#include <cuda/std/complex>
+extern "C" __global__ void k(const __half* x, __nv_bfloat16* y, cuda::std::complex<float>* z) {
   using Reduce = cub::BlockReduce<float, 128>;
   __shared__ Reduce::TempStorage storage;
   auto block = cooperative_groups::this_thread_block();
@@ -76,7 +77,9 @@ def test_wheels_alone_build_half_cub_and_cooperative_groups(nvrtc, machine, buil
     sys.path.insert(0, str(site))
     compiler = choose(None, [Target("sm_80")], nvrtc.version[0])
     assert all(folder.is_relative_to(site) for folder in compiler.include_dirs[3:])
-    assert build(compiler, EVERYTHING).warnings == ()
+    module = build(compiler, EVERYTHING)
+    assert [parameter.dtype for parameter in module.functions[0].parameters] == ["float16", "bfloat16", "complex64"]
+    assert module.warnings == ()
 
 
 def test_toolkit_alone_is_found(nvrtc, machine, build):

@@ -4,6 +4,7 @@ import pytest
 
 from rtcbuild.compilers.diagnostics import CompileFailure
 from tests.compilers.support import FILL, HERE
+from tests.support.projects import REPOSITORY
 
 STANDARD = (HERE / "standard_library.cu").read_text()
 TWINS = "".join(f"#include <cuda/std/{name}>\n" for name in ("cstdint", "cmath", "type_traits", "limits"))
@@ -23,6 +24,10 @@ def test_stand_ins_compile_beside_their_twins(nvrtc, build, source):
 def test_infinity_and_nan_need_no_header(compiler, build):
     source = "static_assert(INFINITY > 3.4e38f);\n" + FILL.replace("= 1", "= x[0] ? NAN : -INFINITY")
     assert build(compiler, source).warnings == ()
+
+
+def test_source_may_define_infinity_itself(nvrtc, build):
+    assert build(nvrtc, "#define INFINITY __int_as_float(0x7f800000)\n" + FILL).warnings == ()
 
 
 def test_limits_of_half_do_not_quietly_give_zero(any_nvrtc, build):
@@ -107,3 +112,10 @@ def test_amd_takes_portable_cuda(hiprtc, build):
 def test_feature_that_only_nvidia_has_is_named_on_amd(hiprtc, build, source, settings):
     with pytest.raises(CompileFailure, match=r"(?s)NVIDIA.*`archs` without"):
         build(hiprtc, source, **settings)
+
+
+def test_manual_lists_every_stand_in():
+    folder = REPOSITORY / "src/rtcbuild/compilers/include/std"
+    names = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()} - {"rtcbuild_std.h"}
+    manual = (REPOSITORY / "docs/compilers.md").read_text()
+    assert [name for name in names if f"`<{name}>`" not in manual] == []

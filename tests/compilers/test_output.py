@@ -69,7 +69,7 @@ def test_unused_constants_are_dropped_and_the_others_stay(nvrtc, build, target):
 
 
 @pytest.mark.parametrize(
-    "options", [[], ["--fmad=false", "-maxrregcount=24", "-Xptxas", "-O1"]], ids=["plain", "tuned"]
+    "options", [[], ["--fmad=false", "-maxrregcount=24", "-Xptxas", "-O1,-v"]], ids=["plain", "tuned"]
 )
 def test_dropping_constants_changes_no_instruction(nvrtc, build, options):
     source = CONSTANTS.replace("sinf(Constant<3>::table[n])", "n").replace("printf", "//")

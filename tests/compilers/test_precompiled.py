@@ -58,8 +58,9 @@ def test_pool_reads_a_header_once_for_each_digest(nvrtc, build, tmp_path):
 
 def test_warning_in_a_header_is_given_every_time(nvrtc, build):
     files = {"value.h": "#define VALUE 1\n#warning old header\n"}
+    (expected,) = build(nvrtc, USER.format(0), files=files).warnings
     for extra in range(3):
-        assert [w.file for w in build(nvrtc, USER.format(extra), files=files, pch="warns").warnings] == ["value.h"]
+        assert build(nvrtc, USER.format(extra), pch="warns").warnings == (expected,)
 
 
 def test_compile_goes_on_where_the_header_cannot_be_written(nvrtc, build, tmp_path, monkeypatch):
@@ -75,6 +76,7 @@ def test_compile_goes_on_where_the_header_cannot_be_written(nvrtc, build, tmp_pa
         ("#ifdef A\n#include <a>\n#else\n#include <b>\n#endif\n", "#if B\n#define C\n#endif\n"),
         ("#include <a>\n", "#ifndef GUARD\n#include <b>\nint x;\n#endif\n"),
         ("", '#line 7 "other"\n#include <a>\n'),
+        ("#include <a>\n", "#include <b> " + "/" * 200),
         ("", "int x;\n#include <a>\n"),
     ],
 )

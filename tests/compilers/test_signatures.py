@@ -132,6 +132,12 @@ def test_private_kernels_can_be_entries(compiler, build):
     assert [f.parameters[0].dtype for f in build(compiler, source, "a", "b").functions] == ["int32", "int16"]
 
 
+def test_private_variable_cannot_be_filled_on_amd(hiprtc, build):
+    source = "static __constant__ float scale;\n" + FILL.replace("= 1", "= scale")
+    with pytest.raises(CompileFailure, match="would not find 'scale'"):
+        build(hiprtc, source, Entry("k", variables=("scale",)))
+
+
 FAULTY = """
 struct P { int a; };
 __global__ void fine(P p) {}

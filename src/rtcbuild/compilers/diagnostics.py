@@ -18,6 +18,7 @@ _NO_MEMORY = re.compile(
     r"^(?!\s)(.*(bad_alloc|(error|fatal) *: (out of memory|memory allocation failure))|MemoryError|\S+ out of memory)",
     re.I | re.M,
 )
+_NO_ROOM = re.compile(r"^\S.*(No space left on device|Disk quota exceeded)", re.M)
 _SEVERITY = r"(?P<severity>(?:catastrophic |fatal |internal )?error|fatal|warning|note|remark)"
 _FORMS = tuple(
     re.compile(form, re.I)
@@ -54,6 +55,9 @@ class CompileFailure(CompileError):
     def from_log(cls, tool: str, log: str) -> CompileFailure:
         if _NO_MEMORY.search(log):
             return CompilerCrash.from_status(tool, 1, log)
+        if _NO_ROOM.search(log):
+            advice = "Free some space in the temporary folder, or set TMPDIR to another."
+            return CompilerCrash.saying(f"{tool} has no room for its temporary files", log=log, advice=advice)
         diagnostics = parse_log(log)
         if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
             diagnostics.append(Diagnostic(None, None, "error", f"{tool} failed", log.strip()[-2000:]))
@@ -72,7 +76,7 @@ class CompileFailure(CompileError):
 
 
 class CompilerCrash(CompileFailure):
-    """The compiler crashed, was killed or ran out of time. That may not happen on another try."""
+    """The compiler crashed, was killed, or ran out of time, memory or disk. That may not happen on another try."""
 
     @classmethod
     def from_status(cls, tool: str, status: int, output: str) -> CompilerCrash:

@@ -13,7 +13,7 @@ from rtcbuild.compilers.cubin import cubin_resources
 from rtcbuild.compilers.diagnostics import CompileFailure, parse_log
 from rtcbuild.compilers.encodings import read_source, with_plain_headers
 from rtcbuild.compilers.hsaco import hsaco_resources
-from rtcbuild.compilers.jobs import Job, Module
+from rtcbuild.compilers.jobs import Diagnostic, Job, Module
 from rtcbuild.compilers.linking import link
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.compilers.parameter_names import ParameterNames
@@ -29,7 +29,7 @@ def compile_job(compiler: Compiler, job: Job, pch: str | None) -> Module:
         raise type(failure)(failure.diagnostics, failure.log, advice, failure.entry) from None
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        raise CompileFailure.saying(f"{place}{error.strerror or error}") from None
+        raise CompileFailure.from_log(compiler.description, f"error: {place}{error.strerror or error}") from None
 
 
 def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
@@ -69,13 +69,16 @@ def _describe(compiler: Compiler, unit: Unit, compiled: Object, code: bytes, log
             raise CompileFailure.saying(f"{probes.not_a_kernel(entry)} that is defined here", log=log, entry=index)
         known = names.of(entry.expression, len(function.parameters), unit.options.defines)
         functions.append(replace(function, parameter_names=known, resources=resources[function.symbol]))
-    warnings = tuple(
-        probes.without_mentions(d)
-        for d in parse_log(log)
-        if d.severity == "warning" and compiler.is_authors(d) and not probes.is_ours(d)
-    )
-    log = re.sub(r".*Compile time = .*\n", "", log)  # The same job gives the same module, log and all.
+    warnings = tuple(probes.without_mentions(found) for found in parse_log(log) if _is_worth_telling(compiler, found))
+    log = re.sub(r"(?m)^ptxas .*Compile time = .*\n", "", log)  # It would differ from run to run.
     return Module(code=code, functions=tuple(functions), cuda=cuda, log=log, warnings=warnings)
+
+
+def _is_worth_telling(compiler: Compiler, diagnostic: Diagnostic) -> bool:
+    # Code that is written for NVRTC defines these two itself, not knowing that it has them here.
+    redefines_ours = re.search('redefinition of macro "(INFINITY|NAN)"', diagnostic.text)
+    ours = redefines_ours or probes.is_ours(diagnostic)
+    return diagnostic.severity == "warning" and compiler.is_authors(diagnostic) and not ours
 
 
 def _check_complete(ptx: str, unit: Unit, log: str) -> None:

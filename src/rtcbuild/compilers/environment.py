@@ -11,9 +11,12 @@ _MEDDLING = re.compile(
     r"|(SYSTEM_)?INCLUDES|LIBRARIES|CPATH|(C|CPLUS)_INCLUDE_PATH|GCC_EXEC_PREFIX|COMPILER_PATH|CCC_OVERRIDE_OPTIONS"
     r"|DEPENDENCIES_OUTPUT|SUNPRO_DEPENDENCIES"
 )
+# A compile frees all that it allocates. Keeping that memory for the next one saves a tenth of the time.
+_ALLOCATOR = {"trim_threshold": 256 << 20, "mmap_threshold": 32 << 20, "top_pad": 16 << 20, "hugetlb": 1}
 
 
 def clean_environment() -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not _MEDDLING.fullmatch(name)}
+    kept.setdefault("GLIBC_TUNABLES", ":".join(f"glibc.malloc.{name}={value}" for name, value in _ALLOCATOR.items()))
     # NVRTC before 12.9 has no option to turn its cache off. The date is for `__DATE__` under nvcc.
     return {**kept, "CUDA_CACHE_DISABLE": "1", "AMD_COMGR_CACHE": "0", "SOURCE_DATE_EPOCH": "0"}

@@ -9,6 +9,7 @@ from pathlib import Path
 from rtcbuild.compilers import probes, rtc
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.elf import read_elf
 from rtcbuild.compilers.hsaco import hsaco_pointers
 from rtcbuild.compilers.options import IMPLIED
 from rtcbuild.compilers.units import Object, Unit
@@ -55,7 +56,13 @@ def compile_unit(compiler: Compiler, unit: Unit) -> Object:
     except CompileFailure as failure:
         raise probes.explain(failure, asked) from None
     code = compiled.products["Code"]
-    return Object(code, compiled.log, probes.carried_functions(unit.entries, hsaco_pointers(code), compiled.log))
+    functions = probes.carried_functions(unit.entries, hsaco_pointers(code), compiled.log)
+    for index, (entry, function) in enumerate(zip(unit.entries, functions, strict=True)):
+        for name, (symbol, _) in zip(entry.variables, function.variables, strict=True):
+            if symbol.encode() + b"\0" not in bytes(read_elf(code).sections[".dynstr"].data):
+                advice = "Take away its `static`, or its unnamed namespace."
+                raise CompileFailure.saying(f"AMD's driver would not find '{name}'", advice=advice, entry=index)
+    return Object(code, compiled.log, functions)
 
 
 def _options(compiler: Compiler, unit: Unit) -> tuple[list[str], str]:

@@ -18,6 +18,7 @@ from rtcbuild.compilers.units import Object, Unit
 
 # nvcc gives every source these two, and kernels count on it.
 _NON_FINITE = ("-DINFINITY=__INFINITY__", "-DNAN=__NAN__")
+_FOR_THE_HOST = ("-O0", "-O1", "-O2", "-O3", "-g")
 _PLAIN_INCLUDE = re.compile(r"#\s*include\s*<(cuda_(fp16|bf16|fp8)\.h|rtcbuild/layout\.cuh|c(stdint|math|float))>")
 _MAY_USE_RUNTIME = re.compile(r"include|\bcuda[A-Z]|CUDA_IPC|_TYPES_H|\b(tex|surf)[\dC]|<<<")
 _MANY_VARIABLES = 16
@@ -76,7 +77,7 @@ def _options(compiler: Compiler, unit: Unit) -> list[str]:
     # Without -default-device the host's declarations in <cuda.h>, or in any shared header, are errors.
     options = ["-Xptxas=-v", "-default-device", *_NON_FINITE]
     options += [f"-I{folder}" for folder in unit.options.include_dirs]
-    options += [flag for flag in unit.options.flags if not IMPLIED.fullmatch(flag) and flag != "-O3"]
+    options += [flag for flag in unit.options.flags if not IMPLIED.fullmatch(flag) and flag not in _FOR_THE_HOST]
     options += [f"-I{folder}" for folder in compiler.include_dirs]
     if compiler.version >= (12, 9):
         # A hit in NVRTC's own cache comes without the assembler's log. The seed names what has internal linkage.

@@ -68,7 +68,10 @@ def read_options(job: Job) -> Options:
             if not value:
                 raise CompileFailure.saying(f"the option {name} needs a value")
             word = _WITH_VALUE[name] + value
-        flags.append(_SYNONYMS.get(word, word))
+        if word.startswith("-Xptxas="):  # NVRTC does not split a list at its commas.
+            flags += [f"-Xptxas={part}" for part in word.partition("=")[2].split(",")]
+        else:
+            flags.append(_SYNONYMS.get(word, word))
     link = bool(job.link) or "-rdc=true" in flags or "-dlto" in flags
     debug, lineinfo = job.debug or "-G" in flags, job.lineinfo or "-lineinfo" in flags
     # Only link-time optimisation can give linked PTX. It can give line numbers, but no more debug information.

@@ -10,6 +10,7 @@ import ctypes
 import functools
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rtcbuild.compilers.compiler import Compiler
@@ -21,11 +22,11 @@ if TYPE_CHECKING:
     from rtcbuild.compilers.rtc import Compiled
     from rtcbuild.compilers.units import Unit
 
-_LEADING = re.compile(r"\s+|//(?:\\\n|[^\n])*|/\*.*?\*/|#[ \t]*(\w*)(?:\\\n|//[^\n]*|/\*.*?\*/|[^\n])*\n", re.S)
+_LEADING = re.compile(r"\s+|//(?:\\\n|[^\n])*|/\*.*?\*/|#[ \t]*(\w*)(?:\\\n|//[^\n]*|/\*.*?\*/|[^\n])*\n?", re.S)
 # Address space, used only as needed. The default is too small for all of CUB.
 _HEAP_BYTES = 1 << 30
 
-_current: dict[object, TemporaryDirectory[str] | None] = {}  # At most one. None is for headers that give warnings.
+_current: dict[object, tuple[TemporaryDirectory[str], str]] = {}  # At most one: its folder, and its warnings.
 
 
 def leading_includes(source: str) -> str:
@@ -36,7 +37,7 @@ def leading_includes(source: str) -> str:
         position, directive = match.end(), match[1] or ""
         depth += directive.startswith("if") - (directive == "endif")
         included |= directive == "include"
-        if included and depth == 0:
+        if included and depth == 0 and match[0].endswith("\n"):
             end, included = position, False
     return source[:end]
 
@@ -54,9 +55,8 @@ def compile_with_header(
     if is_new := key not in _current:
         _forget()
         _enlarge_heap(library)
-        _current[key] = tempfile.TemporaryDirectory(prefix="rtcbuild-")
-    if (folder := _current[key]) is None:
-        return translate(unit.source)
+        _current[key] = (tempfile.TemporaryDirectory(prefix="rtcbuild-"), "")
+    folder, warnings = _current[key]
     # Without the pragma, the defines that follow the includes would be part of the header, and they differ by variant.
     lines = head.count("\n")
     source = f"{head}#pragma nv_hdrstop\n#line {lines + 1}\n{unit.source[len(head) :]}"
@@ -65,20 +65,24 @@ def compile_with_header(
     except BaseException:
         _forget()
         raise
-    # Whoever used the header would not get its warnings.
-    if is_new and any(
-        found.file and compiler.is_authors(found) and (found.file != unit.name or (found.line or 0) <= lines)
-        for found in parse_log(compiled.log)
-    ):
-        _forget()
-        _current[key] = None
-    return compiled
+    if is_new:
+        _current[key] = (folder, _header_warnings(compiled.log, unit.name, lines))
+    return replace(compiled, log=warnings + compiled.log)
+
+
+def _header_warnings(log: str, name: str, lines: int) -> str:
+    """Return the part of a log that NVRTC will not repeat when it uses the header. Instantiations do happen again."""
+    return "".join(
+        f"{found.file}({found.line}): warning: {found.text}\n{found.detail}\n\n"
+        for found in parse_log(log)
+        if found.severity == "warning" and found.line and "detected during" not in found.detail
+        if found.file != name or found.line <= lines
+    )
 
 
 def _forget() -> None:
     while _current:
-        if folder := _current.popitem()[1]:
-            folder.cleanup()
+        _current.popitem()[1][0].cleanup()
 
 
 @functools.cache
