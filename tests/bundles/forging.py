@@ -3,11 +3,13 @@
 import copy
 import json
 import lzma
+import os
 import struct
 import zlib
 from dataclasses import dataclass
 
 HEADER = struct.Struct("<8sIQII")
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "200"))  # Raise it for a long run of the seeded fuzz tests.
 
 
 def pack(raw):

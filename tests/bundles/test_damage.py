@@ -3,18 +3,15 @@
 import copy
 import json
 import lzma
-import os
 import random
 
 import pytest
 
 from rtcbuild import BundleError
 from rtcbuild.runtime.container import BundleFile
-from tests.bundles.forging import Forgery, mutate, pack
+from tests.bundles.forging import ROUNDS, Forgery, mutate, pack
 from tests.bundles.samples import contents, kernel, one_of, run, write
 from tests.support.projects import run_python
-
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "200"))
 
 
 @pytest.fixture(scope="module")

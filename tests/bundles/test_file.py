@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rtcbuild import BundleError
+from rtcbuild.bundles.contents import placement
 from rtcbuild.runtime.container import BundleFile
 from rtcbuild.runtime.records import AxisRecord, KernelRecord
 from tests.bundles.forging import Forgery, pack
@@ -74,10 +75,19 @@ def test_bytes_depend_on_neither_the_order_of_images_nor_the_job_count(tmp_path)
 
 
 def test_identical_code_is_stored_once(path):
-    code = random.Random(1).randbytes(700_000)  # More than a block, so that compression cannot see the repeat.
+    code = random.Random(1).randbytes(1_400_000)  # More than a block, so that compression cannot see the repeat.
     write(path, kernel("a", code=code), kernel("b", code=code))
     assert path.stat().st_size < 1.1 * len(code)
     assert BundleFile(path).images("b")[-1].code == code
+
+
+def test_kernels_share_a_block_only_where_they_are_alike(path):
+    code, other = (random.Random(seed).randbytes(64_000) for seed in (1, 2))
+    codes = {"a": code, "b": code[:-8] + b"changed!", "c": other}
+    file = BundleFile(write(path, *(kernel(name, (), ["sm_80"], code=code) for name, code in codes.items())))
+    a, b, c = (placement(file.images(name)[0])[0] for name in codes)
+    assert a == b != c
+    assert file.size < 2.1 * len(code)
 
 
 def test_one_variant_of_a_large_bundle_is_found_by_reading_a_little_of_it(path, monkeypatch):

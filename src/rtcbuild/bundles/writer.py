@@ -23,12 +23,14 @@ from rtcbuild.runtime.pages import COLUMNS, STORED_FIELDS, Numbering, encode_ker
 from rtcbuild.runtime.records import Image, KernelRecord
 from rtcbuild.runtime.targets import Target
 
-# Bigger blocks and pages make a smaller file, and a slower first launch. Siblings gain most from sharing a block, so
-# one that holds only siblings may grow furthest. Ending blocks where a kernel or a target ends also keeps them the
-# same when another kernel is edited.
-BLOCK_BYTES = 512 << 10
-_ENOUGH_AT_NEW_KERNEL = 192 << 10
-_ENOUGH_AT_NEW_TARGET = 64 << 10
+# Bigger blocks and pages make a smaller file, and a slower first launch. The time to unpack machine code follows its
+# number of distinct 8-byte words, about 4,000 to a millisecond, far more than its size. The more a module gains from
+# joining a block, the more words that block may already have.
+BLOCK_BYTES = 1280 << 10
+_WORDS_BEFORE_A_REPEAT = 20_000  # A module that has over 60% of its words in the block already.
+_WORDS_BEFORE_A_SIBLING = 10_000
+_WORDS_BEFORE_A_NEW_KERNEL = 5_000
+_BYTES_BEFORE_A_NEW_TARGET = 64 << 10
 PAGE_BYTES = 32 << 10
 
 XZ = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << 20, "nice_len": 128}
@@ -114,12 +116,38 @@ def _arrange(record: KernelRecord, images: Sequence[Image]) -> _Kernel:
     return _Kernel(record, [(number, sorted(variants[number], key=_image_order)) for number in sorted(variants)])
 
 
+class _Block:
+    """A block of code that is being filled."""
+
+    def __init__(self) -> None:
+        self.code = bytearray()
+        self._words: set[int] = set()
+        self._last: Image | None = None
+
+    def takes(self, image: Image, code: bytes, words: set[int]) -> bool:
+        if self._last is None:
+            return True
+        if len(self.code) + len(code) > BLOCK_BYTES:
+            return False
+        if _image_order(self._last) != _image_order(image) and len(self.code) >= _BYTES_BEFORE_A_NEW_TARGET:
+            return False
+        if len(words - self._words) < 0.4 * len(words):
+            return len(self._words) < _WORDS_BEFORE_A_REPEAT
+        is_sibling = self._last.kernel == image.kernel
+        return len(self._words) < (_WORDS_BEFORE_A_SIBLING if is_sibling else _WORDS_BEFORE_A_NEW_KERNEL)
+
+    def add(self, image: Image, code: bytes, words: set[int]) -> None:
+        self.code += code
+        self._words |= words
+        self._last = image
+
+
 def _blocks(kernels: Sequence[_Kernel], places: dict[object, _Place]) -> Iterator[bytes]:
     """Yield the blocks of code, and note in `places` where each module went."""
     images = [image for kernel in kernels for _, images in kernel.variants for image in images]
     images.sort(key=_image_order)  # Stable, so that siblings, which differ least, stay neighbours.
     by_digest: dict[bytes, _Place] = {}
-    number, block, previous = 0, bytearray(), None
+    number, block = 0, _Block()
     for image in images:
         if image._module in places:
             continue
@@ -128,22 +156,17 @@ def _blocks(kernels: Sequence[_Kernel], places: dict[object, _Place]) -> Iterato
             raise BundleError(f"cannot store {image!r}: it has {len(code):,} bytes, not 1 to {MAX_BLOCK_BYTES:,}")
         digest = hashlib.sha256(code).digest()
         if digest not in by_digest:
-            if previous and (len(block) + len(code) > BLOCK_BYTES or len(block) >= _enough(previous, image)):
-                yield bytes(block)
-                number, block = number + 1, bytearray()
-            by_digest[digest] = (number, len(block), len(code))
-            block += code
-            previous = image
+            # PTX is not counted: the driver takes far longer to compile it than we do to unpack it.
+            counted = 0 if image.kind == "ptx" else min(len(code), BLOCK_BYTES) // 8 * 8
+            words = set(memoryview(code)[:counted].cast("Q"))
+            if not block.takes(image, code, words):
+                yield bytes(block.code)
+                number, block = number + 1, _Block()
+            by_digest[digest] = (number, len(block.code), len(code))
+            block.add(image, code, words)
         places[image._module] = by_digest[digest]
-    if block:
-        yield bytes(block)
-
-
-def _enough(previous: Image, image: Image) -> int:
-    """Return the size at which a block ends between two images."""
-    if _image_order(previous) != _image_order(image):
-        return _ENOUGH_AT_NEW_TARGET
-    return _ENOUGH_AT_NEW_KERNEL if previous.kernel != image.kernel else BLOCK_BYTES
+    if block.code:
+        yield bytes(block.code)
 
 
 class _Page:

@@ -1,0 +1,143 @@
+"""A bundle's size against nvcc's smallest fatbin, and how reading one scales. Needs NVRTC and nvcc, and no GPU.
+
+The table goes to standard error, and JSON to standard output. The report's times need Chromium and playwright.
+"""
+
+import argparse
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import build_projects as projects
+from build import row
+
+import rtcbuild
+from rtcbuild.bundles.contents import placement, read_contents
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+SMALLEST = ["--compress-mode=size", "--compress-all"]
+SHIFT = "template <int K, int N, int BLOCK> __global__ void shift(int* x) { x[threadIdx.x % BLOCK] += N * 1000 + K; }"
+
+
+def medians(rounds, *measures):
+    """Let the measures take turns, so that drift in the machine's speed reaches all alike."""
+    return map(statistics.median, zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True))
+
+
+def joined_fatbin(spec):
+    """Return the bytes of nvcc's fatbin of all the variants in one source, which compresses best."""
+    sources = projects.sources(spec)
+    source, fatbin = spec.with_name("joined.cu"), spec.with_name("joined.fatbin")
+    source.write_text("".join(next(iter(sources.values()))))
+    targets = [f"-gencode=arch=compute_{target.partition('_')[2]},code={target}" for target in sources]
+    subprocess.check_call(["nvcc", "-fatbin", *targets, "-Xfatbin", ",".join(SMALLEST), source, "-o", fatbin])
+    return fatbin.stat().st_size
+
+
+def packed_fatbin(bundle, folder):
+    """Return the bytes of a fatbin of the bundle's own modules, for sources that cannot be joined."""
+    modules = {placement(image): image for image in read_contents(bundle).images}
+    flags = []
+    for number, (_, image) in enumerate(sorted(modules.items())):
+        file = folder / f"{number}.{image.kind}"
+        file.write_bytes(image.code.rstrip(b"\0") if image.kind == "ptx" else image.code)
+        kind = "ptx" if image.kind == "ptx" else "elf"
+        flags.append(f"--image3=kind={kind},sm={image.target.partition('_')[2]},file={file}")
+    subprocess.check_call(["fatbinary", "--64", *SMALLEST, *flags, f"--create={folder / 'packed.fatbin'}"])
+    return (folder / "packed.fatbin").stat().st_size
+
+
+def size(folder):
+    specs = {
+        "72 small images": projects.matrix(folder / "small", projects.SMALL, 72),
+        "72 CUB images": projects.matrix(folder / "cub", projects.CUB, 72),
+        "1,000 small images": projects.library(folder / "library", projects.SMALL, 1000),
+        "300 softmax images": projects.library(folder / "softmax", projects.SOFTMAX, 300),
+    }
+    for name, spec in specs.items():
+        ours, theirs = rtcbuild.build(spec).stat().st_size, joined_fatbin(spec)
+        yield row(f"{name} against nvcc's fatbin of one source", ours / 1e3, theirs / 1e3, unit="kB", at_most=1)
+    bundle = rtcbuild.build(REPOSITORY / "kernels.yaml", output=folder / "ops.rtcb")
+    ours, theirs = bundle.stat().st_size, packed_fatbin(bundle, folder)
+    yield row("kernels.yaml against a fatbin of its modules", ours / 1e3, theirs / 1e3, unit="kB", at_most=1)
+
+
+def shifts(folder, kernels, values):
+    """Build kernels of ten images for each of their values of N."""
+    path = folder / f"{kernels}x{values}.yaml"
+    (folder / "shift.cu").write_text(SHIFT)
+    common = {
+        "source": "shift.cu",
+        "params": {"N": list(range(values))},
+        "tune": {"BLOCK": [64, 128, 256, 512, 1024]},
+        "args": {"x": "inout int32[1024]"},
+        "launch": {"grid": 1, "block": "BLOCK"},
+    }
+    listed = {f"k{k}": {**common, "entry": f"shift<{k}, {{{{ N }}}}, {{{{ BLOCK }}}}>"} for k in range(kernels)}
+    path.write_text(json.dumps({"archs": ["sm_80", "compute_80"], "kernels": listed}))
+    return rtcbuild.build(path)
+
+
+def lookups(bundle, kernels, values):
+    """Return the mean milliseconds of a load and one lookup, over variants from all through the bundle."""
+    started = time.process_time()
+    for step in range(100):
+        with rtcbuild.load(bundle) as ops:
+            ops.lookup(f"k{step * kernels // 100}", (8, 6), N=step * values // 100)
+    return (time.process_time() - started) * 10
+
+
+def scale(folder):
+    for name, shapes in {"many kernels": [(500, 2), (50, 2)], "one kernel": [(1, 1000), (1, 100)]}.items():
+        cases = [(shifts(folder, *shape), *shape) for shape in shapes]
+        large, small = medians(9, *(lambda case=case: lookups(*case) for case in cases))
+        yield row(f"load and lookup, 10,000 images against 1,000: {name}", large, small, unit="ms", at_most=2)
+
+
+def report(folder):
+    from playwright.sync_api import sync_playwright
+
+    html = folder / "report.html"
+    command = [sys.executable, "-m", "rtcbuild", "inspect", shifts(folder, 500, 2), "--html", html]
+    subprocess.check_call(command, stdout=subprocess.DEVNULL)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+
+        def opening():
+            page.goto(html.as_uri())
+            return page.evaluate("document.body.offsetHeight, performance.now()")
+
+        def after(action):
+            """Time an action in the page, up to the end of its layout."""
+            start = "const start = performance.now()"
+            return page.evaluate(
+                f"() => {{ {start}; {action}; document.body.offsetHeight; return performance.now() - start }}"
+            )
+
+        opened, filtered, ordered = medians(
+            5,
+            opening,
+            lambda: after("search.value = 'k'; search.dispatchEvent(new Event('input', {bubbles: true}))"),
+            lambda: after("document.querySelector('#images th button').click()"),
+        )
+    yield row("the report of 10,000 images: opening", opened, unit="ms", at_most=1000)
+    yield row("  filtering", filtered, unit="ms", at_most=200)
+    yield row("  sorting by name", ordered, unit="ms", at_most=200)
+
+
+def main():
+    parts = {part.__name__: part for part in (size, scale, report)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=parts)
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [result for part in parser.parse_args().only or parts for result in parts[part](Path(folder))]
+    print(json.dumps({"rows": rows}))
+
+
+if __name__ == "__main__":
+    main()
