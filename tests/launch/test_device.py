@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 import rtcbuild
 from rtcbuild import Device, DeviceArray, DriverError, to_device
 from tests.support.arrays import DTYPES, read_array, tensor_in
+from tests.support.driver import ILLEGAL_ADDRESS, NOT_READY
 
 VALUES = np.arange(24, dtype=np.float32).reshape(4, 6)
 
@@ -64,7 +65,7 @@ def test_events_time_and_order_streams(driver):
 def test_event_that_is_not_reached_is_not_done(driver):
     event = Device().event()
     event.record()
-    driver.fail("cuEventQuery", 600)  # CUDA_ERROR_NOT_READY
+    driver.fail("cuEventQuery", NOT_READY)
     assert [event.done(), event.done()] == [False, True]
 
 
@@ -80,7 +81,7 @@ def test_crash_is_reported_by_a_wait_but_never_by_a_destructor(driver, capfd):
     driver.fault()
     with pytest.raises(DriverError, match="ILLEGAL_ADDRESS"):
         device.synchronize()
-    driver.fail("cu", 700, times=100)
+    driver.fail("cu", ILLEGAL_ADDRESS, times=100)
     owned.clear()
     assert capfd.readouterr().err == ""
 

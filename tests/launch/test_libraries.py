@@ -3,6 +3,7 @@
 import gc
 import sys
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 import rtcbuild
 from tests.support.arrays import DTYPES, DLPackArray, InterfaceArray, OldDLPackArray, read_array
+from tests.support.driver import NOT_READY
 
 SOURCE = """
 __global__ void add(const float* x, const float* y, float* z, int n) {}
@@ -110,6 +112,26 @@ def test_strides_are_seen(ops, driver, kind, refused):
 def test_read_only_flag_is_seen(ops, driver, kind, refused):
     with refused("'x'", "read-only"):
         ops.twice(kind.of(driver, VALUES).read_only())
+
+
+def test_jax_array_is_never_a_destination_and_gets_jax_arrays_back(ops, driver, refused):
+    namespace = SimpleNamespace(from_dlpack=lambda array: ("from_dlpack", array.shape))
+    members = {"__module__": "jaxlib._jax", "__array_namespace__": lambda self: namespace}
+    x = type("ArrayImpl", (DLPackArray,), members).of(driver, VALUES)
+    assert ops.add(x, x) == ("from_dlpack", (2, 3))
+    with refused("'x'", "read-only"):
+        ops.twice(x)
+
+
+def test_foreign_array_is_held_until_its_launch_has_run(ops, driver):
+    x = DLPackArray.of(driver, VALUES)
+    memory = weakref.ref(x.host.base)
+    driver.fail("cuEventQuery", NOT_READY)
+    ops.twice(x)
+    del x
+    assert memory() is not None
+    ops.twice(DLPackArray.of(driver, VALUES))
+    assert memory() is None
 
 
 def test_empty_array_launches_nothing(ops, driver, kind):

@@ -1,11 +1,12 @@
 """Structs by value and field by field, and layouts. ctypes, which follows the C ABI, says where the fields are."""
 
-import ctypes
-from ctypes import c_double, c_float, c_int, c_int8, c_int64, c_uint8, c_uint32, c_uint64
+from ctypes import c_double, c_float, c_int, c_int8, c_uint32, c_uint64
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
+
+from tests.support.structs import Layout, structure
 
 SOURCE = """
 #include <rtcbuild/layout.cuh>
@@ -53,22 +54,9 @@ kernels:
 """
 
 
-def structure(**fields):
-    return type("Structure", (ctypes.Structure,), {"_fields_": list(fields.items())})
-
-
 Plain = structure(tag=c_int8, scale=c_double, count=c_int)
 Pages = structure(pages=c_uint32, data=c_uint64)
 Params = structure(tag=c_int8, q=c_uint64, kv=Pages, unlisted=c_int, dims=c_int * 2, scale=c_float, o=c_uint64)
-Layout = structure(
-    rank=c_int,
-    contiguous=c_int,
-    size=c_int64,
-    shape=c_int64 * 8,
-    stride=c_int64 * 8,
-    multiplier=c_uint64 * 8,
-    shift=c_uint8 * 8,
-)
 PLAIN = Plain(-3, 0.25, 7)
 RECORD = np.frombuffer(PLAIN, np.dtype([("tag", "i1"), ("scale", "f8"), ("count", "i4")], align=True))
 

@@ -18,8 +18,8 @@ from tests.support.projects import run, succeeded
 # From cuda.h.
 OUT_OF_MEMORY = 2
 NO_BINARY_FOR_GPU = 209
+NOT_READY = 600
 ILLEGAL_ADDRESS = 700
-LAUNCH_FAILED = 719
 ATTRIBUTES = {"sm_count": 16, "cooperative_launch": 95, "max_shared": 97, "memory_pools": 115}
 
 
