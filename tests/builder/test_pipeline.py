@@ -50,6 +50,10 @@ def test_the_function_returns_the_path_and_logs_warnings(tmp_path, cache_dir, ca
     assert "Add compute_90" in caplog.text
 
 
+def test_a_bundle_for_this_machine_alone_need_not_serve_a_future_gpu(tmp_path, build):
+    assert build(storing(tmp_path, archs="sm_90a"), for_shipping=False).warnings == []
+
+
 def test_one_of_serves_future_gpus_through_any_member(tmp_path, build):
     spec = """
         kernels:

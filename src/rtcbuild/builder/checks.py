@@ -82,7 +82,7 @@ def misfits(kernel: Kernel, built: Sequence[Built]) -> Iterator[str]:
         yield f"{kernel.at}: more variants of {kernel.name!r} do not fit; `rtcbuild inspect` has their limits"
 
 
-def future_gpus(spec: Spec, variants: Sequence[Variant]) -> list[str]:
+def future_gpus(spec: Spec, variants: Iterable[Variant]) -> str | None:
     """Return a warning if a kernel has nothing that a GPU newer than its targets could run."""
     plain: dict[str, set[Target]] = {}
     for variant in variants:
@@ -93,12 +93,12 @@ def future_gpus(spec: Spec, variants: Sequence[Variant]) -> list[str]:
         served.update(more, *(members[name] for name in more))
     stranded = {name: targets for name, targets in plain.items() if targets and name not in served}
     if not stranded:
-        return []
+        return None
     newest = max(target.cc for targets in stranded.values() for target in targets)
-    return [
+    return (
         f"nothing can serve a future GPU for {some(stranded)}: that takes PTX without an `a` or `f`. "
         f"Add compute_{newest} to `archs`"
-    ]
+    )
 
 
 def _over(image: Image, limit: Limit) -> str | None:

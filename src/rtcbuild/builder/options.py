@@ -39,6 +39,7 @@ class BuildOptions:
     explain: bool = False
     prune: bool = False
     tuning: bool = True
+    for_shipping: bool = True  # If not, the bundle is for this machine, and need not serve a future GPU.
     max_images: int = MAX_IMAGES
     timeout: float = 600.0
 

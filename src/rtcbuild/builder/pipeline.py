@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +134,9 @@ def run_build(
         if extra:
             stored = {member for unit in own for member in unit.members}
             built = {name: [one for one in some if one.piece.member in stored] for name, some in built.items()}
-        _warn(spec, variants, finished, built, listener)
+        _warn(spec, finished, built, listener)
+        if options.for_shipping and (warning := checks.future_gpus(spec, chain.from_iterable(variants.values()))):
+            listener.warning(warning)
         if not options.debug:
             for note in checks.check_budgets((kernel, built.get(kernel.name, ())) for kernel in spec.kernels):
                 listener.note(note)
@@ -268,7 +271,6 @@ def _assemble(
 
 def _warn(
     spec: Spec,
-    variants: Mapping[str, Sequence[Variant]],
     finished: Sequence[Compiled],
     built: Mapping[str, Sequence[images.Built]],
     listener: Listener,
@@ -277,7 +279,6 @@ def _warn(
     for warning in (
         *messages.warnings((compiled.unit, compiled.module.warnings) for compiled in finished),
         *(text for kernel in spec.kernels for text in checks.misfits(kernel, built.get(kernel.name, ()))),
-        *checks.future_gpus(spec, [variant for listed in variants.values() for variant in listed]),
     ):
         listener.warning(warning)
 

@@ -90,7 +90,7 @@ def open_session(
         (hardware,) = [report for _, report in workers.run() if isinstance(report, Hardware)]
         if bundle is None and (runnable := _narrowed(planned, hardware)):
             bundle = Path(folder, f"{spec.name}.rtcb")
-            options = replace(options, output=bundle, kernel=None, tuning=False)
+            options = replace(options, output=bundle, kernel=None, tuning=False, for_shipping=False)
             run_build(replace(spec, kernels=runnable), options, listener=listener)
         images = _images(bundle, [kernel.name for kernel in testable]) if bundle else {}
         subjects = []
