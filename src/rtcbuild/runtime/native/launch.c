@@ -136,14 +136,16 @@ static rtcb_status set_variable(progress *so_far, const char *symbol, const void
 
 static rtcb_status carry_out(progress *so_far, const rtcb_instruction *at) {
   rtcb_call *call = so_far->call;
+  if (at->op == RTCB_OP_PACK_POINTER) {
+    const rtcb_value *array = &call->slots[at->a];
+    if (array->kind == RTCB_ARRAY) memcpy(call->buffer + at->b, &array->address, sizeof array->address);
+    return RTCB_OK;
+  }
   const char *text = call->program->texts[at->text];
   if (at->op != RTCB_OP_ZERO && !rtcb_has_blocks(call)) return RTCB_OK;
   if (at->op == RTCB_OP_FILL_VARIABLE) return set_variable(so_far, text, call->buffer + at->b, NULL, (size_t)at->a);
   const rtcb_value *array = &call->slots[at->a];
   switch (at->op) {
-    case RTCB_OP_PACK_POINTER:
-      if (array->kind == RTCB_ARRAY) memcpy(call->buffer + at->b, &array->address, sizeof array->address);
-      return RTCB_OK;
     case RTCB_OP_ZERO:
       if (!bytes_of(array)) return RTCB_OK;
       return checked(call, "clearing an array", rtcb_driver.fill(array->address, 0, bytes_of(array), call->stream));
@@ -190,7 +192,7 @@ static rtcb_status launch_in_context(progress *so_far) {
   const int waits = rtcb_driver.sync && !is_capturing(so_far);
   rtcb_status status = RTCB_OK;
   if (waits) status = checked(call, "this kernel was not launched: earlier work on the GPU", rtcb_driver.synchronize());
-  if (!status) status = allocate_scratch(so_far);
+  if (!status && call->planning >= 0) status = allocate_scratch(so_far);
   for (int i = call->resume; !status && i < call->program->length; i++) status = carry_out(so_far, &call->program->code[i]);
   if (status || !rtcb_has_blocks(call)) return status;
   if (!__atomic_load_n(&module->captured, __ATOMIC_RELAXED) && is_capturing(so_far)) {

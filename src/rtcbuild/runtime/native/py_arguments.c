@@ -3,13 +3,6 @@
 
 #include <math.h>
 
-PyObject *own(bound_call *call, PyObject *object) {
-  if (!object) return NULL;
-  const int failed = (!call->owned && !(call->owned = PyList_New(0))) || PyList_Append(call->owned, object);
-  Py_DECREF(object);
-  return failed ? NULL : object;
-}
-
 /* Puts the argument's name in front of the error that is set. A library's own complaint becomes an ArgumentError too. */
 static int blame(PyObject *name) {
   if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)) return -1;
@@ -79,7 +72,7 @@ static int read_passed_array(bound_call *call, const Member *member, int slot, P
   if (!library) return -1;
   if (library->how == INDIRECT) return NEEDS_PYTHON;
   if (library->how == NOT_AN_ARRAY) return Py_XDECREF(call_helper("refuse_as_array", object, NULL)), -1;
-  if (read_array(&call->core, slot, object, library, member->kinds[slot] != SLOT_INPUT, &device)) return -1;
+  if (read_array(&call->core, slot, object, library, member->kinds[slot] == SLOT_INPUT ? TO_READ : TO_WRITE, &device)) return -1;
   if (!call->library) call->library = library, call->first_array = slot, call->device = device;
   *mixed |= library->object != call->library->object;
   if (device == call->device) return 0;

@@ -5,13 +5,24 @@
 
 static int refuse(const char *why) { return PyErr_SetString(ArgumentError, why), -1; }
 
+static void find_grad_getter(array_library *library, PyObject *type) {
+  PyObject *found = PyObject_GetAttr(type, names.requires_grad);
+  if (found && Py_TYPE(found) == &PyGetSetDescr_Type) {
+    library->grad_descriptor = Py_NewRef(found);
+    library->get_grad = __extension__(descrgetfunc) PyType_GetSlot(&PyGetSetDescr_Type, Py_tp_descr_get);
+  }
+  Py_XDECREF(found);
+  PyErr_Clear();
+}
+
 static const array_library *ask_about(PyObject *libraries, PyObject *type) {
   PyObject *object, *capsule, *answer = call_helper("library_for", type, NULL), *address = NULL;
   array_library *library = NULL;
   int how;
   if (answer && PyArg_ParseTuple(answer, "iOO", &how, &object, &capsule)) {
     if (!(library = malloc(sizeof *library))) return Py_DECREF(answer), PyErr_NoMemory(), NULL;
-    *library = (array_library){(reading)how, Py_NewRef(object), exchange_table_in(capsule)};
+    *library = (array_library){(reading)how, Py_NewRef(object), exchange_table_in(capsule), NULL, NULL};
+    if (how == TORCH) find_grad_getter(library, type);
     if (how == TORCH && !library->table) library->how = DESCRIBED;
     if (!(address = PyLong_FromVoidPtr(library)) || PyDict_SetItem(libraries, type, address)) library = NULL;
   }
@@ -93,6 +104,14 @@ static int cupy_dtype(PyObject *array, const array_library *library) {
   return last_code;
 }
 
+/* The flag is private, so it is only a shortcut. The public `flags` costs more than the strides do. */
+static PyObject *cupy_strides(PyObject *array) {
+  PyObject *dense = PyObject_GetAttr(array, names._c_contiguous);
+  if (!dense) PyErr_Clear();
+  Py_XDECREF(dense);
+  return dense == Py_True ? Py_NewRef(Py_None) : PyObject_GetAttr(array, names.strides);
+}
+
 static int read_cupy(rtcb_call *call, int slot, PyObject *array, const array_library *library, int *device) {
   PyObject *data = NULL, *shape = NULL, *strides = NULL;
   long long address = 0, index = 0;
@@ -100,7 +119,7 @@ static int read_cupy(rtcb_call *call, int slot, PyObject *array, const array_lib
   const int failed = dtype < 0 || !(data = PyObject_GetAttr(array, names.data)) ||
                      integer_attribute(data, names.ptr, &address) || integer_attribute(data, names.device_id, &index) ||
                      !(shape = PyObject_GetAttr(array, names.shape)) ||
-                     !(strides = PyObject_GetAttr(array, names.strides)) ||
+                     !(strides = cupy_strides(array)) ||
                      set_from_tuples(call, slot, (uint64_t)address, dtype, shape, strides, rtcb_dtype_sizes[dtype]);
   Py_XDECREF(data);
   Py_XDECREF(shape);
@@ -119,7 +138,8 @@ static int is_true(PyObject *answer) {
 static int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *library) {
   if (value->dtype < RTCB_FLOAT16) return 0;
   const int is_complex = value->dtype == RTCB_COMPLEX64 || value->dtype == RTCB_COMPLEX128;
-  int found = is_true(PyObject_GetAttr(tensor, names.requires_grad));
+  int found = is_true(library->get_grad ? library->get_grad(library->grad_descriptor, tensor, NULL)
+                                        : PyObject_GetAttr(tensor, names.requires_grad));
   if (found > 0) found = is_true(PyObject_CallMethodObjArgs(library->object, names.is_grad_enabled, NULL));
   if (!found && is_complex) found = is_true(PyObject_CallMethodObjArgs(tensor, names.is_conj, NULL));
   if (!found && (is_complex || value->count == 1 || !(value->flags & RTCB_DENSE))) {
@@ -140,7 +160,7 @@ static int check_writable(rtcb_value *value, PyObject *array, const exchange_tab
   return 0;
 }
 
-int read_array(rtcb_call *call, int slot, PyObject *array, const array_library *library, int written, int *device) {
+int read_array(rtcb_call *call, int slot, PyObject *array, const array_library *library, purpose why, int *device) {
   if (library->how == DESCRIBED) return read_described(call, slot, array, library, device);
   if (library->how == CUPY) return read_cupy(call, slot, array, library, device);
   rtcb_value *value = &call->slots[slot];
@@ -152,9 +172,9 @@ int read_array(rtcb_call *call, int slot, PyObject *array, const array_library *
   const uint64_t address = (uint64_t)(uintptr_t)tensor.data + tensor.byte_offset;
   if (dtype < 0 || set_array(value, address, dtype, tensor.rank, tensor.shape, tensor.strides)) return -1;
   *device = tensor.device;
-  return library->how == TORCH ? check_torch(value, array, library)
-         : written             ? check_writable(value, array, library->table)
-                               : 0;
+  if (why == JUST_MADE) return 0;
+  if (library->how == TORCH) return check_torch(value, array, library);
+  return why == TO_WRITE ? check_writable(value, array, library->table) : 0;
 }
 
 int current_stream(const array_library *library, int device, void **stream) {

@@ -13,7 +13,7 @@
 #define NAMES(N)                                                                                                      \
   N(allocate) N(block) N(current_stream) N(data) N(describe) N(device_id) N(dtype) N(dtype_code) N(empty_like)        \
   N(grid) N(group) N(is_conj) N(is_grad_enabled) N(is_neg) N(key) N(load) N(name_of) N(ptr) N(read) N(requires_grad)  \
-  N(shape) N(shared) N(stream) N(strides) N(_after) N(_before) N(_indirectly) N(_planned) N(_refusal)
+  N(shape) N(shared) N(stream) N(strides) N(_c_contiguous) N(_after) N(_before) N(_indirectly) N(_planned) N(_refusal)
 typedef struct {
 #define FIELD(name) PyObject *name;
   NAMES(FIELD)
@@ -94,11 +94,14 @@ typedef struct {
   reading how;
   PyObject *object; /* From rtcbuild.runtime.libraries; the same for all types of one library. */
   const struct exchange_table *table;
+  PyObject *grad_descriptor; /* torch's `requires_grad`, where it is a getter in C that can be called with no lookup. */
+  descrgetfunc get_grad;
 } array_library;
 
 const array_library *library_of(PyObject *array);
 /* Fills a slot, and sets *device. The message of an ArgumentError is what follows the argument's name. */
-int read_array(rtcb_call *call, int slot, PyObject *array, const array_library *library, int written, int *device);
+typedef enum { TO_READ, TO_WRITE, JUST_MADE } purpose;
+int read_array(rtcb_call *call, int slot, PyObject *array, const array_library *library, purpose why, int *device);
 int current_stream(const array_library *library, int device, void **stream);
 
 /* py_dlpack.c, with the parts of dlpack.h that are needed. */
@@ -154,16 +157,18 @@ typedef struct {
 typedef struct {
   rtcb_call core;
   PyObject *objects[RTCB_MAX_SLOTS]; /* What the caller gave for each slot, or NULL. */
-  PyObject *owned;                   /* NULL, or a list of what was made for this call. */
+  PyObject *owned[RTCB_MAX_SLOTS + 8]; /* What was made for this call: at most one for each slot, and a few more. */
   const array_library *library;      /* Of the first array. */
-  int first_array, device, has_stream;
+  int owned_count, first_array, device, has_stream;
 } bound_call;
 
 enum { NEEDS_PYTHON = 1 };
 /* Fills the slots, the device and the stream. Returns NEEDS_PYTHON if the arrays must be prepared there first. */
 int bind_arguments(bound_call *call, const Member *member, PyObject *pins, const arguments *given);
 /* Makes the call own `object`, which may be NULL, and returns it. */
-PyObject *own(bound_call *call, PyObject *object);
+static inline PyObject *own(bound_call *call, PyObject *object) {
+  return object ? call->owned[call->owned_count++] = object : NULL;
+}
 
 /* py_launcher.c */
 

@@ -26,8 +26,9 @@ int dl_dtype(const dl_tensor *tensor) {
     else PyErr_Format(ArgumentError, "is on another kind of device (DLPack's type %d); move it to the GPU", place);
     return -1;
   }
-  for (int dtype = RTCB_DTYPES - 1; dtype >= 0 && tensor->lanes == 1; dtype--) {
-    if (codes[dtype] == tensor->code && 8 * rtcb_dtype_sizes[dtype] == tensor->bits) return dtype;
+  static int last; /* The search starts where the last one ended. */
+  for (int tried = 0; tried < RTCB_DTYPES && tensor->lanes == 1; tried++, last = (last + 1) % RTCB_DTYPES) {
+    if (codes[last] == tensor->code && 8 * rtcb_dtype_sizes[last] == tensor->bits) return last;
   }
   PyErr_Format(ArgumentError, "has a dtype that no kernel takes (DLPack's code %d, with %d bits and %d lanes); convert "
                "it, or view it as integers", tensor->code, tensor->bits, tensor->lanes);
@@ -130,7 +131,7 @@ PyObject *exchange_stream(PyObject *self, PyObject *args) {
   void *stream;
   (void)self;
   if (!PyArg_ParseTuple(args, "Oi", &capsule, &device)) return NULL;
-  const array_library library = {EXCHANGE, NULL, exchange_table_in(capsule)};
+  const array_library library = {EXCHANGE, NULL, exchange_table_in(capsule), NULL, NULL};
   if (!library.table) return PyErr_Format(PyExc_TypeError, "not an exchange table");
   return current_stream(&library, device, &stream) ? NULL : PyLong_FromVoidPtr(stream);
 }

@@ -58,14 +58,14 @@ static PyObject *allocate(bound_call *call, const rtcb_value *planned) {
 }
 
 static int allocate_outputs(bound_call *call, const Member *member) {
-  for (int i = 0; i < member->slot_count; i++) {
+  for (int i = 0; call->core.planning >= 0 && i < member->slot_count; i++) {
     rtcb_value *value = &call->core.slots[i];
     if ((value->flags & (RTCB_PLANNED | RTCB_SCRATCH)) != RTCB_PLANNED) continue;
     const rtcb_value planned = *value;
     PyObject *array = call->objects[i] = own(call, allocate(call, &planned));
     const array_library *library = array ? library_of(array) : NULL;
     int device = -1;
-    if (!library || (library->how >= DESCRIBED && read_array(&call->core, i, array, library, 0, &device))) return -1;
+    if (!library || (library->how >= DESCRIBED && read_array(&call->core, i, array, library, JUST_MADE, &device))) return -1;
     if (device != call->core.device->index || value->count != planned.count || value->dtype != planned.dtype ||
         !(value->flags & RTCB_DENSE)) {
       return raise_status(RTCB_BAD_LAUNCH, NULL, "the array library allocated something else than it was asked for"), -1;
@@ -75,12 +75,12 @@ static int allocate_outputs(bound_call *call, const Member *member) {
 }
 
 static PyObject *results(const bound_call *call, const Member *member) {
-  PyObject *tuple = member->output_count > 1 ? PyTuple_New(member->output_count) : Py_NewRef(Py_None);
+  PyObject *array = member->output_count ? call->objects[member->outputs[0]] : NULL;
+  if (member->output_count < 2) return Py_NewRef(array ? array : Py_None);
+  PyObject *tuple = PyTuple_New(member->output_count);
   for (int i = 0; tuple && i < member->output_count; i++) {
-    PyObject *array = call->objects[member->outputs[i]];
-    array = Py_NewRef(array ? array : Py_None);
-    if (member->output_count == 1) return Py_DECREF(tuple), array;
-    PyTuple_SetItem(tuple, i, array);
+    array = call->objects[member->outputs[i]];
+    PyTuple_SetItem(tuple, i, Py_NewRef(array ? array : Py_None));
   }
   return tuple;
 }
@@ -167,12 +167,12 @@ static PyObject *try_members(attempt *at) {
   PyObject *result = NULL;
   for (at->position = 0; at->position < at->self->count; at->position++) {
     const struct entry *entry = &at->self->members[at->position];
-    call.owned = NULL;
+    call.owned_count = 0;
     at->group = NULL;
     rtcb_begin(&call.core, entry->member->slot_count);
     result = try_member(at, &call, entry);
     rtcb_end(&call.core);
-    Py_XDECREF(call.owned);
+    while (call.owned_count) Py_DECREF(call.owned[--call.owned_count]);
     Py_XDECREF((PyObject *)at->group);
     if (result || PyErr_Occurred()) break;
   }

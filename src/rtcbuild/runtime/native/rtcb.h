@@ -162,7 +162,8 @@ typedef struct {
   /* From rtcb_choose. */
   const rtcb_program *program;
   rtcb_function *function;
-  int variant, has, mode, planning, resume;
+  int variant, has, mode, resume;
+  int planning; /* The last slot that was planned, or -1 if none was. */
   int idle;  /* Every array is empty, so there is nothing to launch. */
   int quiet; /* A variant that is passed over need not say why. */
   char message[RTCB_MESSAGE];
