@@ -118,6 +118,13 @@ def refusal(kernel: str, choosers: Sequence[Chooser], reports: Sequence[Report])
 
 
 def signature_of(call: Call) -> Signature:
+    try:
+        return _signature(call)
+    except ValueError as error:
+        raise call.malformed("call", error) from None
+
+
+def _signature(call: Call) -> Signature:
     from inspect import Parameter, Signature
 
     parameters, may_be_required = [], True

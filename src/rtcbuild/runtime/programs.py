@@ -45,13 +45,13 @@ class Call:
             if not record.one_of:
                 self._check_axes(record)
         except _FAULTS as error:
-            raise self._malformed("call", error) from None
+            raise self.malformed("call", error) from None
 
     def program(self, text: object, *, is_select: bool = False) -> Program:
         try:
             return launcher.Program(json.loads(expect(text, str, "its text")), len(self.slots), is_select)
         except _FAULTS as error:
-            raise self._malformed("launch program", error) from None
+            raise self.malformed("launch program", error) from None
 
     def _check_axes(self, record: KernelRecord) -> None:
         if {name for name, slot in self.by_name.items() if slot["kind"] == "axis"} != {a.name for a in record.axes}:
@@ -62,7 +62,7 @@ class Call:
             if len(keys) != len(axis.labels) or not {int}.issuperset(map(type, keys)):
                 raise ValueError("the keys of an axis are malformed")
 
-    def _malformed(self, what: str, error: Exception) -> BundleError:
+    def malformed(self, what: str, error: Exception) -> BundleError:
         return BundleError(f"the {what} of {self.kernel!r} is malformed ({error}); build the bundle again")
 
 
