@@ -10,16 +10,13 @@ import resource
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Coroutine, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from rtcbuild.builder.headers import Reach
-from rtcbuild.builder.seams import Listener
-from rtcbuild.builder.units import Unit
 from rtcbuild.compilers import Outcome, Task, default_jobs
 from rtcbuild.compilers.options import relative
 from rtcbuild.remote.mirror import Tree, pack
@@ -27,13 +24,18 @@ from rtcbuild.remote.scheduler import Scheduler
 from rtcbuild.remote.worker import Finished, Parcel, Pools
 from rtcbuild.runtime.errors import CompileError, SpecError
 
+if TYPE_CHECKING:  # Workers import this package too, and have no use for the builder.
+    from rtcbuild.builder.headers import Reach
+    from rtcbuild.builder.seams import Listener
+    from rtcbuild.builder.units import Unit
+
 _T = TypeVar("_T")
 # Beyond two jobs for each thread, so that a cluster that scales with its load sees a reason to grow.
 _SPARE_JOBS = 8
 
 
 class Cluster:
-    """An `Executor`. `jobs` caps the jobs that are out at once; `timeout` is for a compile, and for getting a worker."""
+    """An `Executor`. `jobs` caps the jobs that are out at once. `timeout` is for a compile, and for a first worker."""
 
     def __init__(self, address: str, listener: Listener, *, jobs: int | None = None, timeout: float = 600.0) -> None:
         if not address.strip():
@@ -96,8 +98,9 @@ class Cluster:
                     finished = event.result()
                     yield Outcome(out.pop(event), finished.module, finished.error, finished.seconds)
         finally:
-            for unfinished in (watching, *out):
-                unfinished.cancel()
+            watching.cancel()
+            for future in out:
+                future.cancel()
 
     def _start(self, work: Coroutine[Any, Any, _T]) -> Future[_T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)

@@ -18,10 +18,10 @@ import rtcbuild
 from rtcbuild.compilers import Compiler
 from rtcbuild.compilers.diagnostics import CompilerCrash
 from rtcbuild.remote.urls import shown
-from rtcbuild.remote.worker import Finished, Parcel, compile_parcel, introduce
+from rtcbuild.remote.worker import Finished, LacksFiles, Parcel, compile_parcel, introduce
 from rtcbuild.runtime.errors import CompileError, SpecError
 
-_CONNECT_SECONDS = 5
+_CONNECT_SECONDS = 5.0
 _ANSWER_SECONDS = 60
 _WATCH_SECONDS = 1.0
 # A larger tree goes only to a worker that turns out to lack it. As a Dask dependency it would draw every job to the
@@ -60,7 +60,7 @@ class Scheduler:
 
         try:
             self._client = Client(self._address, asynchronous=True, set_as_default=False, timeout=_CONNECT_SECONDS)
-            await asyncio.wait_for(self._client, 2 * _CONNECT_SECONDS)
+            await asyncio.wait_for(self._client, _CONNECT_SECONDS + 1)
         except ValueError:
             raise SpecError(f"--cluster: {shown(self._address)!r} is not an address like tcp://host:8786") from None
         except Exception as error:  # Whatever answers at a wrong address can cause any kind.
@@ -94,9 +94,10 @@ class Scheduler:
         small = len(parcel.tree.packed or b"") <= _ALWAYS_SENT_BYTES
         sent = parcel if small else replace(parcel, tree=replace(parcel.tree, packed=None))
         failures = 0
+        wanting: list[str] = []
         while True:
             try:
-                reply = await self._submit(sent, self._workers_for(compiler))
+                reply = await self._submit(sent, wanting or self._workers_for(compiler))
             except KilledWorker as error:
                 text = f"workers kept dying while they had this job; the last was {error.last_worker.name}"
                 advice = "Read that worker's log. If it ran out of memory, give each worker fewer threads."
@@ -107,7 +108,8 @@ class Scheduler:
                 reply = error
             if isinstance(reply, Finished):
                 return reply
-            if reply == "lacks the files":
+            wanting = [reply.worker] if isinstance(reply, LacksFiles) else []
+            if wanting:
                 sent = parcel
                 continue
             # A worker that has just joined, or an idle one that stole the job, could not take it.

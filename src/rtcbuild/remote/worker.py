@@ -10,7 +10,6 @@ import weakref
 from collections import OrderedDict
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import rtcbuild
 from rtcbuild.compilers import Compiler, Pool, Task, survey
@@ -40,7 +39,9 @@ class Finished:
     seconds: float
 
 
-Reply = Finished | Literal["lacks the compiler", "lacks the files"]
+@dataclass(frozen=True)
+class LacksFiles:
+    worker: str  # Its address.
 
 
 class Pools:
@@ -85,17 +86,20 @@ def introduce() -> tuple[str, list[str]]:
     return rtcbuild.__version__, list(_compilers())
 
 
-def compile_parcel(parcel: Parcel) -> Reply:
+def compile_parcel(parcel: Parcel) -> Finished | LacksFiles | None:
+    """Return None if this worker lacks the compiler."""
+    from distributed import get_worker
+
     compiler = _compilers().get(parcel.identity)
     if compiler is None:
-        return "lacks the compiler"
+        return None
     try:
         copy = _copy_of(parcel.tree)
     except OSError as error:
         text = f"a worker cannot write the job's files: {error.strerror}"
         return Finished(None, CompilerCrash.saying(text, advice="Give the workers a TMPDIR with room."), 0.0)
     if copy is None:
-        return "lacks the files"
+        return LacksFiles(get_worker().address)
     job = replace(parcel.job, root=Path(copy.folder + parcel.tree.root))
     return _pools.compile(Task(None, compiler, job, parcel.pch), parcel.timeout)
 
