@@ -112,7 +112,7 @@ int rtcb_overlap(const rtcb_value *a, const rtcb_value *b) {
 
 int rtcb_same_elements(const rtcb_value *a, const rtcb_value *b) {
   if (a->address != b->address || rtcb_dtype_sizes[a->dtype] != rtcb_dtype_sizes[b->dtype]) return 0;
-  if (a->flags & b->flags & RTCB_DENSE) return 1;
+  if (a->flags & b->flags & RTCB_DENSE) return a->count == b->count;
   if (a->rank != b->rank) return 0;
   for (int i = 0; i < a->rank; i++) {
     if (a->shape[i] != b->shape[i] || rtcb_stride(a, i) != rtcb_stride(b, i)) return 0;

@@ -69,24 +69,39 @@ rtcb_status rtcb_driver_failed(rtcb_status status, char *message, const char *wh
                   text ? text : "the driver has no text for it");
 }
 
-static void *open_library(char *message) {
-  static const char *const usual[] = {"libcuda.so.1", "libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6"};
-  const char *named = getenv("RTCBUILD_DRIVER");
+static void *open_hip(void) {
+  static const char *const names[] = {"libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6"};
+  /* First one that is loaded already: PyTorch brings its own, and another would not know its memory or streams. */
+  static const int modes[] = {RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD, RTLD_NOW | RTLD_LOCAL};
   void *library = NULL;
-  if (named && *named) {
-    library = dlopen(named, RTLD_NOW | RTLD_LOCAL);
-    if (!library) rtcb_say(RTCB_BAD_DRIVER, message, "cannot open the driver that RTCBUILD_DRIVER names: %s", dlerror());
-    return library;
-  }
-  for (size_t i = 0; !library && i < sizeof usual / sizeof *usual; i++) {
-    library = dlopen(usual[i], RTLD_NOW | RTLD_LOCAL);
-    if (!library && i == 0) {
-      rtcb_say(RTCB_BAD_DRIVER, message,
-               "no GPU driver was found (%s). Launching needs NVIDIA's driver: install it, pass the GPU into the "
-               "container, or name the library in RTCBUILD_DRIVER", dlerror());
-    }
+  for (int mode = 0; mode < 2; mode++) {
+    for (size_t i = 0; !library && i < sizeof names / sizeof *names; i++) library = dlopen(names[i], modes[mode]);
   }
   return library;
+}
+
+static void *open_library(char *message) {
+  const char *named = getenv("RTCBUILD_DRIVER");
+  void *library = dlopen(named && *named ? named : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library) return library;
+  if (named && *named) {
+    rtcb_say(RTCB_BAD_DRIVER, message, "cannot open the driver that RTCBUILD_DRIVER names: %s", dlerror());
+    return NULL;
+  }
+  rtcb_say(RTCB_BAD_DRIVER, message,
+           "no GPU driver was found (%s). Launching needs NVIDIA's driver, or AMD's HIP runtime: install it, pass the "
+           "GPU into the container, or name the library in RTCBUILD_DRIVER", dlerror());
+  return open_hip();
+}
+
+static const char *remedy(int code) {
+  if (code == NOT_INITIALIZED) {
+    return "If this process was forked after its parent had used the GPU, start it with spawn instead";
+  }
+  if (rtcb_driver.is_hip) return "Check HIP_VISIBLE_DEVICES, and that rocminfo lists the GPU";
+  return code == STUB_LIBRARY ? "Take the toolkit's stubs folder out of LD_LIBRARY_PATH"
+         : code == NO_DEVICE  ? "Check CUDA_VISIBLE_DEVICES, and that the container was given a GPU"
+                              : "Check that nvidia-smi works";
 }
 
 static void note_fork(void) { rtcb_driver.forked = 1; }
@@ -110,12 +125,7 @@ static rtcb_status start_driver(char *message) {
   if (code) {
     char failure[RTCB_MESSAGE];
     rtcb_driver_failed(RTCB_BAD_DRIVER, failure, "starting the GPU driver", code);
-    return rtcb_say(RTCB_BAD_DRIVER, message, "%s. %s", failure,
-                    code == NOT_INITIALIZED ? "If this process was forked after its parent had used the GPU, start it "
-                                              "with spawn instead"
-                    : code == STUB_LIBRARY  ? "Take the toolkit's stubs folder out of LD_LIBRARY_PATH"
-                    : code == NO_DEVICE     ? "Check CUDA_VISIBLE_DEVICES, and that the container was given a GPU"
-                                            : "Check that nvidia-smi works");
+    return rtcb_say(RTCB_BAD_DRIVER, message, "%s. %s", failure, remedy(code));
   }
   const char *sync = getenv("RTCBUILD_SYNC");
   rtcb_driver.sync = sync && *sync && strcmp(sync, "0");

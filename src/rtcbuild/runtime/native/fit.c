@@ -193,6 +193,10 @@ rtcb_status rtcb_fit(rtcb_call *call) {
       return UNFIT("the grid is %" PRId64 " blocks in %c, and the limit is %d", grid[axis], "xyz"[axis],
                    call->device->max_grid[axis]);
     }
+    if (rtcb_driver.is_hip && grid[axis] * call->geometry.block[axis] > UINT32_MAX) {
+      return UNFIT("the grid has %" PRId64 " threads in %c, and HIP's limit is %" PRIu32,
+                   grid[axis] * call->geometry.block[axis], "xyz"[axis], UINT32_MAX);
+    }
     if (cluster[axis] > 1 && grid[axis] % cluster[axis]) {
       return UNFIT("the grid is %" PRId64 " blocks in %c, which is not a multiple of the cluster's %" PRId64, grid[axis],
                    "xyz"[axis], cluster[axis]);
