@@ -23,6 +23,12 @@ def compiler(request):
     return installed(request.param)
 
 
+@pytest.fixture(params=[NVRTC[0], "hiprtc"])
+def front_end(request):
+    """NVIDIA's and Clang's. For long tables of cases: nvcc has NVRTC's, and takes ten times as long to start."""
+    return installed(request.param)
+
+
 @pytest.fixture
 def any_nvrtc():
     return installed("nvrtc")

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash
 from tests.compilers.support import FILL
 
 
@@ -40,8 +40,8 @@ def test_warnings_come_with_the_module(compiler, build):
 @pytest.mark.parametrize(
     "ending", ["__device__ void f() {", "struct S { int a; }", "namespace n {", "/* open", "#if 1"]
 )
-def test_unfinished_source_is_not_blamed_on_our_questions(compiler, build, ending):
-    failure = failure_of(build, compiler, FILL + ending)
+def test_unfinished_source_is_not_blamed_on_our_questions(front_end, build, ending):
+    failure = failure_of(build, front_end, FILL + ending)
     assert failure.entry is None
     assert "rtcb" not in str(failure)
 
@@ -67,3 +67,9 @@ def test_nul_character_does_not_cut_the_source_short(any_nvrtc, build):
 
 def test_macro_that_breaks_cudas_own_headers_is_named(cuda, build):
     assert "`defines` (T)" in str(failure_of(build, cuda, FILL, options=["-DT=float", "-DBLOCK=64"]))
+
+
+def test_full_disk_is_not_blamed_on_the_source(nvcc, build):
+    failure = failure_of(build, nvcc, FILL, options=["-Xcompiler=-MD,-MF,/dev/full"])
+    assert isinstance(failure, CompilerCrash)
+    assert "TMPDIR" in str(failure)

@@ -77,11 +77,11 @@ def test_includes_start_from_the_sources_folder_then_include_dirs(compiler, buil
     assert module.warnings == ()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_headers_may_have_a_byte_order_mark(compiler, build, encoding):
+def test_headers_may_have_a_byte_order_mark(compiler, build):
     text, source = "// größe\r\n#define ONE 1.0f\r\n", '#include "one.h"\n' + FILL.replace("= 1", "= ONE")
     clean = build(compiler, source, files={"one.h": text})
-    assert build(compiler, source, files={"one.h": text.encode(encoding)}).code == clean.code
+    for encoding in ("utf-8-sig", "utf-16"):
+        assert build(compiler, source, files={"one.h": text.encode(encoding)}).code == clean.code
 
 
 def test_amd_takes_portable_cuda(hiprtc, build):

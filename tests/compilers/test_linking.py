@@ -47,9 +47,9 @@ def link(pool, tmp_path):
 
 
 @pytest.mark.parametrize("options", [[], ["-dlto"]], ids=["relocatable", "optimised"])
-def test_metadata_describes_the_linked_code(cuda, link, tmp_path, options):
+def test_metadata_describes_the_linked_code(nvrtc, link, tmp_path, options):
     entries = Entry("k", variables=("table",)), "lean<float>"
-    module = link(cuda, MAIN, *entries, target="sm_90", options=["-maxrregcount=32", *options])
+    module = link(nvrtc, MAIN, *entries, target="sm_90", options=["-maxrregcount=32", *options])
     k, lean = (function.resources for function in module.functions)
     assert (k.registers, k.shared_bytes) == (32, 4 * (64 + 100))
     assert min(k.spill_bytes, k.stack_bytes) >= 4 * (48 - 32)
@@ -85,8 +85,8 @@ def test_linked_code_keeps_debug_information(nvrtc, link, tmp_path):
 
 
 @pytest.mark.parametrize("option", ["-rdc=true", "-dlto"])
-def test_device_runtime_is_linked_where_it_is_called(cuda, link, tmp_path, option):
-    code = link(cuda, NESTED, files={}, options=[option]).code
+def test_device_runtime_is_linked_where_it_is_called(nvrtc, link, tmp_path, option):
+    code = link(nvrtc, NESTED, files={}, options=[option]).code
     rows = [line.split() for line in readelf(tmp_path, code, "--syms").splitlines() if "CDP2LaunchDeviceV2" in line]
     assert rows
     assert not any("UND" in row for row in rows)

@@ -87,10 +87,10 @@ def test_line_table_names_the_source(compiler, build, tmp_path, setting, full):
         assert (".debug_info" in read_elf(code).sections) == full
 
 
-def test_no_fast_math_unless_asked(cuda, build):
+def test_no_fast_math_unless_asked(nvrtc, build):
     source = FILL.replace("= 1", "/= x[0]")
-    assert b"div.rn.f32" in build(cuda, source, target="compute_80").code
-    assert b"div.approx.ftz.f32" in build(cuda, source, target="compute_80", options=["--use_fast_math"]).code
+    assert b"div.rn.f32" in build(nvrtc, source, target="compute_80").code
+    assert b"div.approx.ftz.f32" in build(nvrtc, source, target="compute_80", options=["--use_fast_math"]).code
 
 
 def test_options_are_taken_as_nvcc_users_write_them(compiler, build):

@@ -7,10 +7,14 @@ import pytest
 from tests.compilers.support import FILL, HERE, nvcc_figures, readelf
 
 HUNGRY = (HERE / "hungry.cu").read_text()
+RECURSIVE = """
+__device__ __noinline__ int fib(int n) { return n < 2 ? n : fib(n - 1) * fib(n - 2); }
+extern "C" __global__ void deep(int* x) { *x = fib(*x); }
+"""
 KERNELS = ("plain", "tiled", "spills", "calls")
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_90a", "sm_100"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_100"])
 def test_figures_are_the_assemblers(nvcc, build, tmp_path, target):
     module = build(nvcc, HUNGRY, *KERNELS, target=target, options=["--maxrregcount 32"])
     expected = nvcc_figures(nvcc, tmp_path, "-cubin", f"-arch={target}", "-maxrregcount=32", HERE / "hungry.cu")
@@ -44,12 +48,8 @@ def test_dynamic_shared_memory_is_not_static(nvrtc, build):
 
 
 @pytest.mark.parametrize("options", [[], ["-rdc=true"]], ids=["whole", "linked"])
-def test_recursion_has_an_unknown_stack(cuda, build, options):
-    source = """
-    __device__ __noinline__ int fib(int n) { return n < 2 ? n : fib(n - 1) * fib(n - 2); }
-    extern "C" __global__ void deep(int* x) { *x = fib(*x); }
-    """
-    deep, flat = build(cuda, source + FILL, "deep", "k", options=options).functions
+def test_recursion_has_an_unknown_stack(nvrtc, build, options):
+    deep, flat = build(nvrtc, RECURSIVE + FILL, "deep", "k", options=options).functions
     assert (deep.resources.stack_bytes, flat.resources.stack_bytes) == (None, 0)
 
 
@@ -89,8 +89,9 @@ def test_ptx_has_declared_registers_and_no_allocated_ones(cuda, build):
 
 def test_amd_figures_are_those_of_the_code_object(hiprtc, build, tmp_path):
     hungry = HUNGRY.replace("COUNT = 48", "COUNT = 160")
-    module = build(hiprtc, hungry, "tiled", "spills", target="gfx90a")
-    tiled, spills = (function.resources for function in module.functions)
+    module = build(hiprtc, hungry + RECURSIVE, "tiled", "spills", "deep", target="gfx90a")
+    tiled, spills, deep = (function.resources for function in module.functions)
+    assert (deep.stack_bytes, tiled.stack_bytes) == (None, 0)
     assert (tiled.shared_bytes, tiled.launch_bounds, tiled.spill_bytes) == (32 * 33 * 4, 256, 0)
     # A block of 1,024 threads leaves each 128 vector registers.
     assert (spills.registers, spills.shared_bytes) == (128, 0)

@@ -163,11 +163,18 @@ __device__ void helper(int) {}
     ],
     ids=lambda value: "" if isinstance(value, Entry) else value[:24],
 )
-def test_bad_question_is_blamed_on_its_entry(compiler, build, entry, message):
+def test_bad_question_is_blamed_on_its_entry(front_end, build, entry, message):
     with pytest.raises(CompileFailure, match=message) as caught:
-        build(compiler, FAULTY, "fine", entry)
+        build(front_end, FAULTY, "fine", entry)
     assert caught.value.entry == 1
     assert "rtcb" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["absent", "helper"])
+def test_nvcc_blames_the_entry_too(nvcc, build, name):
+    with pytest.raises(CompileFailure, match=f"'{name}' does not name one __global__ function") as caught:
+        build(nvcc, FAULTY, "fine", name)
+    assert caught.value.entry == 1
 
 
 def test_kernel_that_is_only_declared_is_an_error(compiler, build):

@@ -20,16 +20,18 @@ def hsaco_resources(code: bytes) -> dict[str, Resources]:
     try:
         return {
             kernel[".name"]: Resources(
-                registers=int(kernel[".vgpr_count"]),
-                scalar_registers=int(kernel[".sgpr_count"]),
-                shared_bytes=int(kernel[".group_segment_fixed_size"]),
-                stack_bytes=None if kernel.get(".uses_dynamic_stack") else int(kernel[".private_segment_fixed_size"]),
-                spill_bytes=4 * int(kernel[".vgpr_spill_count"] + kernel[".sgpr_spill_count"]),
-                launch_bounds=int(kernel[".max_flat_workgroup_size"]),
+                registers=_count(kernel[".vgpr_count"]),
+                scalar_registers=_count(kernel[".sgpr_count"]),
+                shared_bytes=_count(kernel[".group_segment_fixed_size"]),
+                stack_bytes=None
+                if kernel.get(".uses_dynamic_stack")
+                else _count(kernel[".private_segment_fixed_size"]),
+                spill_bytes=4 * (_count(kernel[".vgpr_spill_count"]) + _count(kernel[".sgpr_spill_count"])),
+                launch_bounds=_count(kernel[".max_flat_workgroup_size"]),
             )
             for kernel in msgpack.unpackb(_metadata(code))["amdhsa.kernels"]
         }
-    except (ValueError, KeyError, TypeError, OverflowError):
+    except (ValueError, KeyError, TypeError):
         raise malformed("its AMD metadata is damaged") from None
 
 
@@ -47,6 +49,12 @@ def hsaco_pointers(code: bytes) -> dict[str, str]:
         }
     except (struct.error, KeyError, IndexError):
         raise malformed("its relocations are damaged") from None
+
+
+def _count(value: object) -> int:
+    if not isinstance(value, int) or value < 0:
+        raise ValueError(value)
+    return value
 
 
 def _metadata(code: bytes) -> bytes:
