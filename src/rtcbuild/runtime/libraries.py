@@ -52,6 +52,9 @@ class Torch(Library):
         self._torch = torch = sys.modules["torch"]
         self.empty_like, self.is_grad_enabled = torch.empty_like, torch.is_grad_enabled
 
+    def is_plain(self, kind: type) -> bool:
+        return kind in (self._torch.Tensor, self._torch.nn.Parameter)
+
     def describe(self, array: Any) -> Description:
         """The way in for a torch that has no exchange table. It also words what the quick way refuses."""
         if not array.is_cuda:

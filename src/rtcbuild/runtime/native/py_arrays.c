@@ -5,25 +5,16 @@
 
 static int refuse(const char *why) { return PyErr_SetString(ArgumentError, why), -1; }
 
-static void find_grad_getter(array_library *library, PyObject *type) {
-  PyObject *found = PyObject_GetAttr(type, names.requires_grad);
-  if (found && Py_TYPE(found) == &PyGetSetDescr_Type) {
-    library->grad_descriptor = Py_NewRef(found);
-    library->get_grad = __extension__(descrgetfunc) PyType_GetSlot(&PyGetSetDescr_Type, Py_tp_descr_get);
-  }
-  Py_XDECREF(found);
-  PyErr_Clear();
-}
-
-static const array_library *ask_about(PyObject *libraries, PyObject *type) {
+static const array_library *ask_about(PyObject *libraries, PyObject *array) {
+  PyObject *type = (PyObject *)Py_TYPE(array);
   PyObject *object, *capsule, *answer = call_helper("library_for", type, NULL), *address = NULL;
   array_library *library = NULL;
   int how;
   if (answer && PyArg_ParseTuple(answer, "iOO", &how, &object, &capsule)) {
     if (!(library = malloc(sizeof *library))) return Py_DECREF(answer), PyErr_NoMemory(), NULL;
-    *library = (array_library){(reading)how, Py_NewRef(object), exchange_table_in(capsule), NULL, NULL};
-    if (how == TORCH) find_grad_getter(library, type);
-    if (how == TORCH && !library->table) library->how = DESCRIBED;
+    *library = (array_library){.how = (reading)how, .object = Py_NewRef(object), .table = exchange_table_in(capsule)};
+    if (how == TORCH && library->table) study_torch(library, array);
+    else if (how == TORCH) library->how = DESCRIBED;
     if (!(address = PyLong_FromVoidPtr(library)) || PyDict_SetItem(libraries, type, address)) library = NULL;
   }
   Py_XDECREF(answer);
@@ -38,7 +29,7 @@ const array_library *library_of(PyObject *array) {
   if (type == last_type) return last;
   if (!libraries && !(libraries = PyDict_New())) return NULL;
   PyObject *known = PyDict_GetItem(libraries, type);
-  const array_library *library = known ? PyLong_AsVoidPtr(known) : ask_about(libraries, type);
+  const array_library *library = known ? PyLong_AsVoidPtr(known) : ask_about(libraries, array);
   if (library) last_type = type, last = library;
   return library;
 }
@@ -128,30 +119,6 @@ static int read_cupy(rtcb_call *call, int slot, PyObject *array, const array_lib
   return -failed;
 }
 
-/* Consumes `answer`. */
-static int is_true(PyObject *answer) {
-  Py_XDECREF(answer); /* True and False are never freed. */
-  return answer ? answer == Py_True : -1;
-}
-
-/* The exchange table hides three things that change what a tensor means. Each is asked only where it can be so. */
-static int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *library) {
-  if (value->dtype < RTCB_FLOAT16) return 0;
-  const int is_complex = value->dtype == RTCB_COMPLEX64 || value->dtype == RTCB_COMPLEX128;
-  int found = is_true(library->get_grad ? library->get_grad(library->grad_descriptor, tensor, NULL)
-                                        : PyObject_GetAttr(tensor, names.requires_grad));
-  if (found > 0) found = is_true(PyObject_CallMethodObjArgs(library->object, names.is_grad_enabled, NULL));
-  if (!found && is_complex) found = is_true(PyObject_CallMethodObjArgs(tensor, names.is_conj, NULL));
-  if (!found && (is_complex || value->count == 1 || !(value->flags & RTCB_DENSE))) {
-    found = is_true(PyObject_CallMethodObjArgs(tensor, names.is_neg, NULL));
-  }
-  if (found <= 0) return found;
-  /* Python words the refusal. */
-  PyObject *described = PyObject_CallMethodObjArgs(library->object, names.describe, tensor, NULL);
-  Py_XDECREF(described);
-  return described ? 0 : -1;
-}
-
 static int check_writable(rtcb_value *value, PyObject *array, const exchange_table *table) {
   dl_versioned *managed;
   if (table->export_array(array, &managed)) return -1;
@@ -165,12 +132,16 @@ int read_array(rtcb_call *call, int slot, PyObject *array, const array_library *
   if (library->how == CUPY) return read_cupy(call, slot, array, library, device);
   rtcb_value *value = &call->slots[slot];
   dl_tensor tensor;
-  if (library->table->describe(array, &tensor)) {
-    return PyErr_Occurred() ? -1 : refuse("cannot be described by its library");
+  int dtype = library->has_shortcut ? describe_torch(array, &tensor) : -1;
+  if (dtype < 0) {
+    if (library->table->describe(array, &tensor)) {
+      return PyErr_Occurred() ? -1 : refuse("cannot be described by its library");
+    }
+    if ((dtype = dl_dtype(&tensor)) < 0) return -1;
+    if (library->has_shortcut) learn_torch(array, &tensor, dtype);
   }
-  const int dtype = dl_dtype(&tensor);
   const uint64_t address = (uint64_t)(uintptr_t)tensor.data + tensor.byte_offset;
-  if (dtype < 0 || set_array(value, address, dtype, tensor.rank, tensor.shape, tensor.strides)) return -1;
+  if (set_array(value, address, dtype, tensor.rank, tensor.shape, tensor.strides)) return -1;
   *device = tensor.device;
   if (why == JUST_MADE) return 0;
   if (library->how == TORCH) return check_torch(value, array, library);

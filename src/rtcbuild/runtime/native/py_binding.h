@@ -96,6 +96,7 @@ typedef struct {
   const struct exchange_table *table;
   PyObject *grad_descriptor; /* torch's `requires_grad`, where it is a getter in C that can be called with no lookup. */
   descrgetfunc get_grad;
+  int has_shortcut; /* py_torch.c can read it. */
 } array_library;
 
 const array_library *library_of(PyObject *array);
@@ -144,6 +145,14 @@ PyObject *make_capsule(PyObject *self, PyObject *args);
 PyObject *is_exchange_table(PyObject *self, PyObject *capsule);
 PyObject *exchange_stream(PyObject *self, PyObject *args);
 PyObject *exchange_allocate(PyObject *self, PyObject *args);
+
+/* py_torch.c */
+
+void study_torch(array_library *library, PyObject *tensor);
+/* Fills all but the dtype and the kind of device, and returns the dtype; or -1, with no exception, to use the table. */
+int describe_torch(PyObject *tensor, dl_tensor *found);
+void learn_torch(PyObject *tensor, const dl_tensor *truth, int dtype);
+int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *library);
 
 /* py_arguments.c */
 

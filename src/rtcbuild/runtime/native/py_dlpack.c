@@ -131,7 +131,7 @@ PyObject *exchange_stream(PyObject *self, PyObject *args) {
   void *stream;
   (void)self;
   if (!PyArg_ParseTuple(args, "Oi", &capsule, &device)) return NULL;
-  const array_library library = {EXCHANGE, NULL, exchange_table_in(capsule), NULL, NULL};
+  const array_library library = {.how = EXCHANGE, .table = exchange_table_in(capsule)};
   if (!library.table) return PyErr_Format(PyExc_TypeError, "not an exchange table");
   return current_stream(&library, device, &stream) ? NULL : PyLong_FromVoidPtr(stream);
 }
