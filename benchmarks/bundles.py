@@ -14,10 +14,12 @@ import time
 from pathlib import Path
 
 import build_projects as projects
-from build import row
 
 import rtcbuild
 from rtcbuild.bundles.contents import placement, read_contents
+
+# isort: split
+from build import row  # Apart, because ruff sorts this name by whether the folder build/ exists.
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 SMALLEST = ["--compress-mode=size", "--compress-all"]
@@ -99,6 +101,27 @@ def scale(folder):
         yield row(f"load and lookup, 10,000 images against 1,000: {name}", large, small, unit="ms", at_most=2)
 
 
+def visit(browser, html):
+    """Return the CPU milliseconds that a new page's main thread takes to open, to filter and to sort."""
+    page = browser.new_page(offline=True)
+    meter = page.context.new_cdp_session(page)
+    meter.send("Performance.enable")
+    page.goto(html.as_uri())
+
+    def spent():
+        page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+        metrics = meter.send("Performance.getMetrics")["metrics"]
+        return 1e3 * next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
+
+    opened = spent()
+    page.fill("#search", "k")
+    filtered = spent()
+    page.click("#images th button")
+    ordered = spent()
+    page.close()
+    return opened, filtered - opened, ordered - filtered
+
+
 def report(folder):
     from playwright.sync_api import sync_playwright
 
@@ -106,26 +129,9 @@ def report(folder):
     command = [sys.executable, "-m", "rtcbuild", "inspect", shifts(folder, 500, 2), "--html", html]
     subprocess.check_call(command, stdout=subprocess.DEVNULL)
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
-
-        def opening():
-            page.goto(html.as_uri())
-            return page.evaluate("document.body.offsetHeight, performance.now()")
-
-        def after(action):
-            """Time an action in the page, up to the end of its layout."""
-            start = "const start = performance.now()"
-            return page.evaluate(
-                f"() => {{ {start}; {action}; document.body.offsetHeight; return performance.now() - start }}"
-            )
-
-        opened, filtered, ordered = medians(
-            5,
-            opening,
-            lambda: after("search.value = 'k'; search.dispatchEvent(new Event('input', {bubbles: true}))"),
-            lambda: after("document.querySelector('#images th button').click()"),
-        )
-    yield row("the report of 10,000 images: opening", opened, unit="ms", at_most=1000)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        opened, filtered, ordered = map(statistics.median, zip(*(visit(browser, html) for _ in range(5)), strict=True))
+    yield row("the report of 10,000 images, CPU time: opening", opened, unit="ms", at_most=1000)
     yield row("  filtering", filtered, unit="ms", at_most=200)
     yield row("  sorting by name", ordered, unit="ms", at_most=200)
 

@@ -90,6 +90,8 @@ def test_what_cannot_be_known_is_none(target):
         ({"occupancy": 0.25, "registers": 128}, "registers"),
         ({"occupancy": 0.375, "shared_bytes": 48 * 1024}, "shared memory"),
         ({"occupancy": 0.5, "block_threads": 32}, "block size"),
+        ({"occupancy": 0.75, "block_threads": 768}, "block size"),
+        ({"occupancy": 0.75, "block_threads": 768, "registers": 40}, "registers"),
         ({"occupancy": 0.125}, "dynamic shared memory or barriers"),
         ({"occupancy": 0.0, "max_threads": 128}, "launch bounds"),
     ],

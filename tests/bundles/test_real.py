@@ -5,6 +5,7 @@ import json
 import random
 import re
 
+import numpy as np
 import pytest
 
 import rtcbuild
@@ -13,6 +14,7 @@ from rtcbuild.bundles.verify import verify
 from tests.bundles.forging import ROUNDS, Forgery, mutate
 from tests.bundles.samples import run
 from tests.compilers.support import installed
+from tests.support.arrays import exchange_library
 from tests.support.projects import REPOSITORY, make_project
 
 SPEC = """
@@ -109,6 +111,20 @@ def test_inspect_says_of_each_gpu_what_lookup_finds(bundle, capsys):
             assert service["kind"] == kind, (kernel["name"], capability)
 
 
+def test_a_call_never_gives_the_driver_damaged_code(bundle, driver):
+    x = exchange_library(driver).of(driver, np.zeros(8, "int32"))
+    data, launched = bundle.read_bytes(), 0
+    original = rtcbuild.load(data).lookup("scale", (9, 0), T="int32")
+    for position in range(0, len(data), 13):
+        try:
+            rtcbuild.load(data[:position] + bytes([data[position] ^ 4]) + data[position + 1 :]).scale(x)
+        except BundleError:
+            continue
+        launched += 1
+    assert 0 < launched == len(driver.launches) < len(data) / 26
+    assert all(launch.ran(original) for launch in driver.launches)
+
+
 def test_the_documented_reader_reads_a_real_bundle(bundle):
     page = (REPOSITORY / "docs/bundle-format.md").read_text(encoding="utf-8")
     scope = {}
@@ -155,16 +171,23 @@ def test_verify_finds_what_a_faulty_writer_would_leave(bundle, edit, message):
         verify(forgery.store_pages().sealed())
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_the_public_api_survives_metadata_forged_with_valid_checksums(bundle, seed):
+def test_the_public_api_survives_metadata_forged_with_valid_checksums(bundle, driver):
+    driver.stop_logging()
+    x = exchange_library(driver).of(driver, np.zeros(8, "int32"))
     uses = [
         verify,
+        lambda data: rtcbuild.load(data).either(x),
+        lambda data: rtcbuild.load(data).scale(x, 0.5),
+        lambda data: repr(rtcbuild.load(data).scale.explain(x, BLOCK=128)),
+        lambda data: rtcbuild.load(data).bare(x, 2, 8, grid=1, block=32),
         lambda data: [image.code for image in rtcbuild.load(data).images()],
         lambda data: rtcbuild.load(data).lookup("either", "8.6", T="int32").code,
         lambda data: rtcbuild.load(data).scale.select(T="int32", BLOCK=128),
         lambda data: [(ops[name].__doc__, ops[name].__signature__) for ops in [rtcbuild.load(data)] for name in ops],
     ]
-    original, draw, outcomes = Forgery.of(bundle.read_bytes()), random.Random(seed), set()
+    for use in (uses[1], uses[3], uses[4]):
+        use(bundle.read_bytes())
+    original, draw, outcomes = Forgery.of(bundle.read_bytes()), random.Random(0), set()
     for _ in range(ROUNDS):
         data = mutate(copy.deepcopy(original), draw)
         for use in uses:

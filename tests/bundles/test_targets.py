@@ -1,9 +1,13 @@
 """Targets are read as people write them, and run where NVIDIA's compatibility rules say."""
 
+import re
+
 import pytest
 
+from rtcbuild.bundles.coverage import gpu_for
 from rtcbuild.runtime.targets import Target, parse_capability, parse_targets, refusal, usable
 from tests.bundles.samples import image
+from tests.support.projects import REPOSITORY
 
 GPUS = "7.0 7.2 7.5 8.0 8.6 8.7 8.8 8.9 9.0 10.0 10.1 10.3 10.7 11.0 12.0 12.1 13.0 gfx90a gfx942"
 
@@ -84,6 +88,17 @@ def test_the_best_image_is_an_exact_cubin_then_the_highest_cubin_then_the_highes
     best_first = ["sm_103a", "sm_103", "sm_100f", "sm_100", "compute_103a", "compute_100f", "compute_90", "compute_80"]
     images = [image("k", {}, target) for target in sorted([*best_first, "sm_90", "sm_100a", "compute_120"])]
     assert [one.target for one in usable(images, (10, 3), None)] == best_first
+
+
+def test_the_manual_s_table_of_gpus_is_true():
+    page = (REPOSITORY / "docs/targets.md").read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| (.*) \| (\d+\.\d) \| (.*) \| ?(.*?) \|$", page)
+    images = [image("k", {}, target) for target in set(re.findall(r"sm_\d+[af]?", str(rows)))]
+    assert len(rows) == 12
+    for name, capability, cubins, first in rows:
+        gpu = gpu_for(parse_capability(capability))
+        assert (gpu.name, gpu.first_driver) == (name, parse_capability(first) if first else (0, 0))
+        assert [one.target for one in usable(images, gpu.capability, None)] == re.findall(r"`(\w+)`", cubins)
 
 
 def test_a_driver_gets_the_newest_build_that_it_can_load():

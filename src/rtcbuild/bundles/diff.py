@@ -148,7 +148,7 @@ def _images(old: Contents, new: Contents) -> Iterator[Change]:
         subject = variant_name(image.kernel, image.axes)
         target = f"{image.target}, driver {describe_capability(key[2])}+" if key[2] else image.target
         if was is None or now is None:
-            yield Change("images", subject, target, was and "present", now and "present")
+            yield Change("images", subject, target, "present" if was else None, "present" if now else None)
             if now and now.spill_bytes:
                 yield Change("spills", subject, target, None, now.spill_bytes, worse=True)
             continue

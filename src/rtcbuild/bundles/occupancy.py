@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from rtcbuild.runtime.records import Image
 from rtcbuild.runtime.targets import Target
@@ -122,19 +123,38 @@ def limited_by(image: Image) -> str | None:
     """Name what keeps an image's occupancy under 100%; None if it is full or not known."""
     if image.occupancy is None or image.occupancy >= 1 or not image.block_threads:
         return None
-    static = occupancy(
+    return _limit(
         Target(image.target),
-        registers=image.registers,
-        shared_bytes=image.shared_bytes,
-        block_threads=image.block_threads,
+        image.registers,
+        image.shared_bytes,
+        image.block_threads,
+        image.max_threads,
+        image.occupancy,
     )
+
+
+@lru_cache(maxsize=4096)
+def _limit(
+    target: Target, registers: int | None, shared_bytes: int | None, block: int, largest: int | None, fraction: float
+) -> str | None:
+    def at_best(shared_bytes: int | None) -> float:
+        best = best_block(target, registers=registers, shared_bytes=shared_bytes) or 0
+        found = occupancy(target, registers=registers, shared_bytes=shared_bytes, block_threads=best)
+        return found.fraction if found else 0
+
+    static = occupancy(target, registers=registers, shared_bytes=shared_bytes, block_threads=block)
     if static is None:
         return None
-    if static.blocks and image.block_threads > (image.max_threads or MAX_BLOCK):
+    if static.blocks and block > (largest or MAX_BLOCK):
         return "launch bounds"
-    if image.occupancy < static.fraction - 0.005:
+    if fraction < static.fraction - 0.005:
         return "dynamic shared memory or barriers"  # An image records neither, and nothing else is left.
-    return "block size" if static.limit in ("threads", "blocks") else static.limit
+    if static.limit not in ("threads", "blocks"):
+        return static.limit
+    # The block may already be the best that a resource allows.
+    if at_best(shared_bytes) > static.fraction:
+        return "block size"
+    return "shared memory" if at_best(0) > static.fraction else "registers"
 
 
 def _multiprocessor(target: Target) -> _Multiprocessor | None:

@@ -3,7 +3,7 @@
 
 const ROWS_A_PAGE = 100;
 const KERNELS_A_PAGE = 40;
-const BARS = 10;
+const BARS = 12;
 const COLOURS = ["#3f7de0", "#1fa58a", "#e8a020", "#8a63d2", "#e0603f", "#38a9d1", "#c9559c", "#7f9a2b", "#8a94a6"];
 const UNLIMITED = "nothing";
 const UNKNOWN = "not known";
@@ -22,7 +22,7 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const images = data.images.map((row) => {
   const image = Object.fromEntries(data.fields.map((field, column) => [field, row[column]]));
-  image.limit = image.limited_by ?? (image.occupancy === 1 ? UNLIMITED : UNKNOWN);
+  image.limit = image.limited_by ?? (image.occupancy === 1 ? UNLIMITED : null);
   image.words = `${image.variant} ${image.target}`.toLowerCase();
   return image;
 });
@@ -51,8 +51,9 @@ function element(tag, { style, ...properties } = {}, ...children) {
 function groupBy(items, key) {
   const groups = new Map();
   for (const item of items) {
-    if (!groups.has(key(item))) groups.set(key(item), []);
-    groups.get(key(item)).push(item);
+    const name = key(item);
+    if (!groups.has(name)) groups.set(name, []);
+    groups.get(name).push(item);
   }
   return groups;
 }
@@ -81,7 +82,8 @@ function gridCell([kind, driver, served, calls]) {
 }
 
 function drawGrid(kernels) {
-  const heads = data.gpus.map(([capability, name]) => element("th", { scope: "col" }, capability, element("small", {}, name)));
+  const unbroken = (names) => names.replace(/ (?=\d)/g, "\u00a0");
+  const heads = data.gpus.map(([capability, name]) => element("th", { scope: "col" }, capability, element("small", {}, unbroken(name))));
   const row = (className, head, cells) => element("tr", { className }, head, ...cells.map(gridCell));
   const total = row("total", element("th", { scope: "row" }, "All kernels"), data.gpus.map((gpu) => gpu[2]));
   const rows = kernels.map(([name, signature, doc, members, cells]) => {
@@ -106,7 +108,7 @@ function drawHistogram(id, field, edges, format) {
   const most = largest([...bins.values()].map((bin) => bin.length));
   const columns = edges.map((edge) => {
     const bin = bins.get(edge) ?? [];
-    const parts = [...groupBy(bin, (image) => image.limit)].sort().map(([limit, { length }]) =>
+    const parts = [...groupBy(bin, (image) => image.limit ?? UNKNOWN)].sort().map(([limit, { length }]) =>
       element("i", {
         title: `${count(length)} limited by ${limit}`,
         style: { height: `${(length / most) * 88}%`, background: LIMITS.get(limit) },
@@ -114,11 +116,11 @@ function drawHistogram(id, field, edges, format) {
     );
     return element("div", {}, element("small", {}, bin.length ? count(bin.length) : ""), ...parts);
   });
-  const present = new Set(known.map((image) => image.limit));
+  const present = new Set(known.map((image) => image.limit ?? UNKNOWN));
   byId(id).replaceChildren(
     element("div", { className: "columns" }, ...columns),
     element("div", { className: "axis" }, ...edges.map((edge) => element("span", {}, `\u2264${format(edge)}`))),
-    legend([...LIMITS].filter(([limit]) => present.has(limit)), ["Occupancy is limited by"]),
+    legend([...LIMITS].filter(([limit]) => present.has(limit)), ["Limited by"]),
   );
 }
 
@@ -136,7 +138,7 @@ function drawBars(id, rows, field, format) {
     );
     return [element("span", { title: name }, name), element("div", {}, ...parts), element("small", {}, format(amount))];
   });
-  const present = new Set(shown.flatMap(([, items]) => items.map((image) => image.target)));
+  const present = new Set(shown.flatMap(([name, items]) => items.map((image) => image.target).filter((target) => target !== name)));
   const keys = data.targets.filter((target) => present.has(target)).map((target) => [target, targetColour(target)]);
   const rest = sorted.slice(BARS);
   const more = rest.length ? [`And ${count(rest.length)} more, with ${format(sum(rest.map((row) => row[2])))} in all.`] : [];
@@ -168,7 +170,7 @@ const COLUMNS = [
   ["max_threads", "Max block", count],
   ["block_threads", "Block", count],
   ["occupancy", "Occupancy", percent],
-  ["limited_by", "Limited by"],
+  ["limit", "Limited by"],
   ["code_bytes", "Code", size],
 ].filter(([field]) => field !== "scalar_registers" || images.some((image) => image[field] !== null));
 
@@ -236,7 +238,7 @@ function start() {
     byId("grid-legend").append(element("span", {}, element("i", { className }), name));
   }
   byId("target").append(...data.targets.map((target) => new Option(target, target)));
-  const limits = [...LIMITS.keys()].filter((limit) => limit !== UNKNOWN && images.some((image) => image.limit === limit));
+  const limits = [...LIMITS.keys()].filter((limit) => images.some((image) => image.limit === limit));
   byId("limit").append(...limits.map((limit) => new Option(`Limited by ${limit}`, limit)));
   byId("filters").addEventListener("input", applyFilters);
   drawTableHead();

@@ -109,11 +109,12 @@ def image_refusal(image: Image, capability: Capability, driver: tuple[int, int] 
     return reason
 
 
+def merit(image: Image) -> tuple[bool, int, int, tuple[int, int]]:
+    """Rank a variant's images: of those that a GPU can load, it takes the highest."""
+    target = Target(image.target)
+    return (target.kind != "ptx", target.cc, ("", "f", "a").index(target.suffix), image.min_driver)
+
+
 def usable(images: Iterable[Image], capability: Capability, driver: tuple[int, int] | None) -> list[Image]:
     """Return those of a variant's images that a GPU can load, best first."""
-
-    def merit(image: Image) -> tuple[bool, int, int, tuple[int, int]]:
-        target = Target(image.target)
-        return (target.kind != "ptx", target.cc, ("", "f", "a").index(target.suffix), image.min_driver)
-
     return sorted((i for i in images if image_refusal(i, capability, driver) is None), key=merit, reverse=True)
