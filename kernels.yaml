@@ -8,17 +8,13 @@ x-common: &common
 
 x-elementwise: &elementwise
   <<: *common
-  tune:
-    BLOCK: [256, 128, 512]
-  launch:
-    grid: cdiv(n, BLOCK * VEC)
-    block: BLOCK
+  launch: {grid: "cdiv(n, 256 * VEC)", block: 256}
 
 x-elementwise-shapes: &elementwise-shapes
-  shapes: [{n: [37, 1024]}, {n: [3, 5, 7, 104]}]
-  tune_shapes: [{n: 16777216}]
+  shapes: [{n: [9, 1000]}, {n: [3, 5, 7, 104]}]
 
-# A team of threads takes each row, with about HELD elements for each thread. Small teams share a block.
+# A team of threads takes each row, with about HELD elements for each thread. Small teams share a block,
+# and the smallest has LANES threads.
 x-teams: &teams
   wanted: max(cdiv(cols, HELD), LANES)
   team: next_pow2(wanted) if wanted <= 32 else min(32 * cdiv(wanted, 32), 1024)
@@ -28,6 +24,7 @@ x-team-launch: &team-launch
   grid: cdiv(rows, teams)
   block: [team, teams]
 
+# WIDE variants move 16 bytes at a time. The other one takes any size and alignment.
 x-rows: &rows
   <<: *common
   tune:
@@ -42,15 +39,18 @@ x-rows: &rows
   launch: *team-launch
 
 x-row-shapes: &row-shapes
-  shapes: [{rows: 37, cols: 1024}, {rows: 9, cols: 5120}, {rows: 70, cols: 40}, {rows: 2, cols: 40000}]
-  tune_shapes: [{rows: 16384, cols: 1024}, {rows: 4096, cols: 4096}, {rows: 2048, cols: 16384}]
+  shapes: [{rows: 6, cols: 1024}, {rows: 3, cols: 5120}, {rows: 38, cols: 40}, {rows: 2, cols: 40000}]
+  tune_shapes:
+    - {rows: 262144, cols: 128}
+    - {rows: 32768, cols: 1024}
+    - {rows: 8192, cols: 4096}
+    - {rows: 2048, cols: 16384}
 
 x-reduce-rows: &reduce-rows
   <<: *common
   source: templates/reduce.cuh
-  tune:
-    HELD: [128, 64, 32, 256]
   let:
+    HELD: 64
     LANES: 8
     <<: *teams
   args:
@@ -64,26 +64,22 @@ x-reduce-all: &reduce-all
   <<: *common
   source: templates/reduce.cuh
   tune:
-    BLOCK: [512, 1024, 256]
-    WAVES: [1, 4]
+    BLOCKS_PER_SM: [2, 16]
   let:
-    blocks: max(1, min(cdiv(n, BLOCK * 32), WAVES * sm_count * (1024 // BLOCK)))
+    blocks: max(1, min(cdiv(n, 512 * 32), BLOCKS_PER_SM * sm_count))
   args:
     x: in T[*n]
     y: out T[]
     partial: scratch float32[blocks]
     finished: scratch zeroed uint32[1]
     n: int64
-  launch:
-    grid: blocks
-    block: BLOCK
+  launch: {grid: blocks, block: 512}
 
 kernels:
   unary:
     <<: *elementwise
     doc: A function of each element of any view.
     template: templates/unary.cu.j2
-    entry: unary
     params:
       op:
         relu: "a < 0 ? 0 : a"
@@ -102,7 +98,6 @@ kernels:
     <<: *elementwise
     doc: A function of two views of one shape. To broadcast, expand the smaller one first.
     template: templates/binary.cu.j2
-    entry: binary
     params:
       op: {add: a + b, sub: a - b, mul: a * b, div: a / b}
     let: {VEC: 16 // T.size}
@@ -119,7 +114,6 @@ kernels:
     <<: *elementwise
     doc: A contiguous copy of any view, in the dtype O.
     template: templates/unary.cu.j2
-    entry: unary
     dtypes:
       T: [float16, bfloat16, float32]
       O: [float16, bfloat16, float32]
@@ -135,7 +129,6 @@ kernels:
     <<: *elementwise
     doc: silu(gate) * up. They can be any views, such as the two halves of one projection.
     template: templates/binary.cu.j2
-    entry: binary
     let: {op: '"gated(a, a) * b"', VEC: 16 // T.size}
     args:
       gate: in strided T[*n]
@@ -165,8 +158,8 @@ kernels:
     test:
       reference: templates/reference.py:array_sum
       ranges: {x: [-0.001, 0.003]}
-      shapes: [{n: 1000}, {n: [300, 1000]}]
-      tune_shapes: [{n: 33554432}]
+      shapes: [{n: 1000}, {n: [100, 1000]}]
+      tune_shapes: [{n: 16777216}, {n: 134217728}]
 
   max:
     <<: *reduce-all
@@ -176,8 +169,8 @@ kernels:
       reference: templates/reference.py:array_max
       rtol: 0
       atol: 0
-      shapes: [{n: 1000}, {n: [300, 1000]}]
-      tune_shapes: [{n: 33554432}]
+      shapes: [{n: 1000}, {n: [100, 1000]}]
+      tune_shapes: [{n: 16777216}, {n: 134217728}]
 
   softmax:
     <<: *rows
@@ -225,15 +218,14 @@ kernels:
     <<: *common
     doc: A contiguous copy with the last two dimensions swapped.
     source: templates/transpose.cuh
-    entry: transpose<{{ T }}, {{ TILE }}, {{ VEC }}, 256, {{ DOWN }}>
+    entry: transpose<{{ T }}, {{ TILE }}, {{ VEC }}, {{ DOWN }}>
     tune:
       WIDE: [true, false]
-      TILE_BYTES: [256, 128]
       DOWN: [true, false]
-    exclude: [{WIDE: false, TILE_BYTES: 256}, {WIDE: false, DOWN: false}]
+    exclude: [{WIDE: false, DOWN: false}]
     let:
       VEC: 16 // T.size if WIDE else 1
-      TILE: TILE_BYTES // T.size
+      TILE: (256 if WIDE else 128) // T.size
     when: rows % VEC == 0 and cols % VEC == 0 and aligned(x, VEC * T.size) and aligned(y, VEC * T.size)
     args:
       x: in T[*batch, rows, cols]
@@ -247,5 +239,5 @@ kernels:
       reference: templates/reference.py:transpose
       rtol: 0
       atol: 0
-      shapes: [{batch: 3, rows: 136, cols: 264}]
+      shapes: [{batch: 2, rows: 136, cols: 72}, {batch: 1, rows: 136, cols: 264}]
       tune_shapes: [{batch: 1, rows: 8192, cols: 4096}]

@@ -97,12 +97,12 @@ def measure(ops, compiled, kernel, dtype, shape):
     return {"kernel": kernel, "dtype": dtype, "shape": shape, "microseconds": times, "terabytes_per_second": rates}
 
 
-def work(kernels, bundle, all_compiled, alone):
+def work(kernels, shapes, bundle, all_compiled, alone):
     try:
         # By default torch.compile gives up on a function after eight shapes and dtypes.
-        torch._dynamo.config.recompile_limit = len(SHAPES) * len(DTYPES) + 1
+        torch._dynamo.config.recompile_limit = len(shapes) * len(DTYPES) + 1
         compiled = {name: torch.compile(KERNELS[name][2], dynamic=False, fullgraph=True) for name in kernels}
-        cases = list(product(kernels, DTYPES, SHAPES))
+        cases = list(product(kernels, DTYPES, shapes))
         for case in cases:
             compiled[case[0]](*make_inputs(*case))
             torch.cuda.empty_cache()
@@ -137,6 +137,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kernels", nargs="*", metavar="KERNEL", help=f"default: {' '.join(KERNELS)}")
     parser.add_argument("--bundle", type=Path, default=Path(__file__).parents[1] / "build" / "ops.rtcb")
+    parser.add_argument("--shape", action="append", nargs=2, type=int, metavar=("ROWS", "COLS"))
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the measurements there")
     parser.add_argument("-j", "--jobs", type=int, default=4, help="processes; each takes up to 4 GB of the GPU")
     args = parser.parse_args()
@@ -148,7 +149,7 @@ def main():
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(jobs, context) as pool:
-        shared = (args.bundle, manager.Barrier(jobs), manager.Lock())
+        shared = ([tuple(shape) for shape in args.shape or SHAPES], args.bundle, manager.Barrier(jobs), manager.Lock())
         futures = [pool.submit(work, kernels[index::jobs], *shared) for index in range(jobs)]
         failures = [future.exception() for future in futures if future.exception()]
         if failures:

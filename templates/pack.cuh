@@ -6,7 +6,7 @@ struct alignas(sizeof(T) * VEC) Pack {
   T at[VEC];
 };
 
-// The compiler may split a copy of a struct, but not one of these.
+// What the hardware moves whole.
 template <int BYTES> struct Bits;
 template <> struct Bits<2> { using type = unsigned short; };
 template <> struct Bits<4> { using type = unsigned; };
@@ -23,6 +23,7 @@ __device__ Pack<T, VEC> load(const T* from) {
 template <int VEC, class T>
 __device__ void store(T* to, Pack<T, VEC> pack) {
   using Whole = typename Bits<sizeof pack>::type;
+  // The compiler can split a plain store into four, which costs a transpose a tenth of its speed.
   __stwb(reinterpret_cast<Whole*>(to), reinterpret_cast<const Whole&>(pack));
 }
 

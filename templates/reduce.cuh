@@ -39,7 +39,8 @@ __global__ void __launch_bounds__(1024, 1) reduce_rows(const T* x, T* y, long lo
 
 // Each block leaves a partial result, and the last to finish combines them.
 template <class Op, class T>
-__global__ void __launch_bounds__(1024, 1) reduce_all(const T* x, T* y, float* partial, unsigned* finished, long long n) {
+__global__ void __launch_bounds__(1024, 1)
+    reduce_all(const T* x, T* y, float* partial, unsigned* finished, long long n) {
   const long long thread = (long long)blockIdx.x * blockDim.x + threadIdx.x;
   float result = across_team<Op>(fold<Op>(x, n, thread, (long long)gridDim.x * blockDim.x));
   bool last = false;

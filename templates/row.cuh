@@ -4,8 +4,8 @@
 #include "pack.cuh"
 #include "team.cuh"
 
-// LANES neighbouring threads read a run of packs together, and then the runs that follow it. A thread's packs are so a
-// constant distance apart, and need only one address between them.
+// LANES neighbouring threads read a run of packs together, and then the runs that follow it. That keeps a thread's packs
+// a constant distance apart, so one address serves them all and registers are left for the data.
 template <class T, int VEC, int HELD, int LANES>
 class Row {
  public:

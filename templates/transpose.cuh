@@ -2,9 +2,12 @@
 #pragma once
 #include "pack.cuh"
 
-// A block of THREADS takes one tile. Blocks go down the input's columns if DOWN, else along its rows.
-template <class T, int TILE, int VEC, int THREADS, bool DOWN>
-__global__ void __launch_bounds__(THREADS, 4) transpose(const T* __restrict__ x, T* y, long long rows, long long cols) {
+constexpr int THREADS = 256;
+
+// A block takes one tile. Blocks go down the input's columns if DOWN, else along its rows.
+template <class T, int TILE, int VEC, bool DOWN>
+__global__ void __launch_bounds__(THREADS, 4)
+    transpose(const T* __restrict__ x, T* y, long long rows, long long cols) {
   constexpr int WIDTH = TILE / VEC, STEP = THREADS / WIDTH;
   // Pack p of row r lies at p ^ (r / VEC), which spreads a column over the banks.
   __shared__ Pack<T, VEC> tile[TILE][WIDTH];

@@ -9,8 +9,8 @@ from rtcbuild.checking.compare import mismatch
 from rtcbuild.checking.guards import Guarded
 from rtcbuild.checking.inputs import make_inputs, numpy_dtype
 from rtcbuild.checking.reference import Reference, ReferenceFailedError
-from rtcbuild.checking.signature import groups
 from rtcbuild.plan import plan
+from rtcbuild.plan.groups import groups
 from rtcbuild.runtime.dtypes import NAMES
 from rtcbuild.spec import read_spec
 from tests.support.projects import make_project

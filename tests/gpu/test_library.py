@@ -51,7 +51,7 @@ def huge(torch):
     rows = (1 << (32 if free > 28 << 30 else 31)) // COLS + 1000
     torch.manual_seed(0)
     # Small enough that their sum fits in float16.
-    yield torch.empty(rows, COLS, dtype=torch.float16, device="cuda").uniform_(-0.125, 0.125)
+    yield torch.empty(rows, COLS, dtype=torch.float16, device="cuda").normal_(0, 0.0625)
     torch.cuda.empty_cache()
 
 

@@ -1,1 +1,1 @@
-"""Runs kernels on a GPU with made-up inputs, and holds the results against a reference function."""
+"""Runs kernels on a GPU with made-up inputs, to hold them against a reference function and to time them."""

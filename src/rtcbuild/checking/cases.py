@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Literal
 
-from rtcbuild.checking.signature import Group, arrays, dimensions, scalars
+from rtcbuild.plan.groups import Group, arrays, dimensions, scalars
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Kernel, Test
 

@@ -74,7 +74,7 @@ def mismatch(
 def _differs(got: NDArray[Any], expected: NDArray[Any], rtol: float, atol: float) -> NDArray[np.bool_]:
     wide = np.dtype("complex128" if "c" in (got.dtype.kind, expected.dtype.kind) else "float64")
     have, want = got.astype(wide), expected.astype(wide, copy=False)
-    close = np.zeros(got.shape, bool)
+    close: NDArray[np.bool_] = np.zeros(got.shape, bool)
     if rtol or atol:
         close = (np.abs(have - want) <= atol + rtol * np.abs(want)) & np.isfinite(want)
         if close.all():

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtcbuild.checking.cases import Case, extent
-from rtcbuild.checking.signature import arguments, arrays, bound_by, dimensions, scalars
+from rtcbuild.plan.groups import arguments, arrays, bound_by, dimensions, scalars
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.spec.expressions import evaluate, integer
 from rtcbuild.spec.messages import error, quote, suggestion

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtcbuild.checking.inputs import Inputs, Operand, is_inexact
-from rtcbuild.checking.signature import arrays
+from rtcbuild.plan.groups import arrays
 from rtcbuild.spec.messages import error, listing, quote, suggestion
 from rtcbuild.spec.model import Kernel, Test
 

@@ -14,9 +14,9 @@ from rtcbuild.builder.pipeline import run_build
 from rtcbuild.builder.seams import Listener
 from rtcbuild.checking.cases import all_cases, listed_cases
 from rtcbuild.checking.inputs import check_ranges
-from rtcbuild.checking.signature import Group, arguments, groups
 from rtcbuild.checking.workers import Gpu, Workers
 from rtcbuild.plan import plan
+from rtcbuild.plan.groups import Group, arguments, groups
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import Target, describe_capability, image_refusal, refusal, usable
 from rtcbuild.spec.messages import error, quote

@@ -6,11 +6,11 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from rtcbuild.checking.search import Decision, Search
 from rtcbuild.cli import on_gpu
 from rtcbuild.report.tables import Table, as_text, counted
 from rtcbuild.runtime.errors import Error
 from rtcbuild.tuning import tuning_path
-from rtcbuild.tuning.search import Decision, Search
 
 _EPILOG = """\
 The shapes come from each kernel's test:
@@ -62,7 +62,7 @@ def _table(decisions: Sequence[Decision]) -> Table:
     rows = []
     for decision in decisions:
         taken = decision.winner.microseconds if decision.winner else None
-        times = [taken, *(decision.times[:1] or [None]), max(decision.times, default=None)]
+        times = [taken, next(iter(decision.times), None), max(decision.times, default=None)]
         figures = ["-" if time is None else f"{time:,.1f}" for time in times]
         rows.append([decision.subject.group.name, decision.case.name, *figures, _winner(decision)])
     return Table(["kernel", "shape", "winner us", "first us", "slowest us", "winner"], rows, 2, 5)

@@ -1,4 +1,4 @@
-"""Finds the fastest variants on a GPU, keeps them in a file beside the spec, and applies that file to a build."""
+"""Keeps the fastest variants in a file beside the spec, and applies that file to a build."""
 
 from rtcbuild.tuning.apply import Tuned, apply_tuning
 from rtcbuild.tuning.file import tuning_path

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rtcbuild.checking.signature import Group, dimensions, groups
 from rtcbuild.plan import Variant, plan
+from rtcbuild.plan.groups import Group, dimensions, groups
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.records import variant_name
 from rtcbuild.runtime.targets import Target, parse_capability, refusal

@@ -98,7 +98,9 @@ class _Reader:
         for event in yaml.parse(text, _Loader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > _MAX_DEPTH or isinstance(event, yaml.AliasEvent):
-                raise self.error(event.start_mark.line, "a tuning file has no aliases and no deep nesting")
+                raise self.error(
+                    event.start_mark.line if event.start_mark else 0, "a tuning file has no aliases and no deep nesting"
+                )
 
     def results(self, root: yaml.Node) -> Iterator[Result]:
         version = self._mapping(root).get("version")

@@ -9,8 +9,8 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from rtcbuild.checking.signature import arguments
 from rtcbuild.plan import Variant
+from rtcbuild.plan.groups import arguments
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.expressions import names

@@ -62,5 +62,4 @@ class _Stopwatch:
         self._start.record()
         launch()
         self._stop.record()
-        self._stop.synchronize()
         return 1000 * float(self._start.elapsed_ms(self._stop))

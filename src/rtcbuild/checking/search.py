@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rtcbuild.checking.cases import Case, all_cases, extent, listed_cases
-from rtcbuild.checking.signature import dimensions
+from rtcbuild.checking.race import Race
 from rtcbuild.checking.subjects import Entrant, Session, Subject
 from rtcbuild.checking.suite import Examination, Examiner, Failure, Report
 from rtcbuild.checking.workers import Lost
+from rtcbuild.plan.groups import dimensions
 from rtcbuild.runtime.targets import Target, describe_capability
 from rtcbuild.spec.model import Spec
 from rtcbuild.tuning.apply import Freshness
 from rtcbuild.tuning.file import read_results, tuning_path, write_results
-from rtcbuild.tuning.race import Race
 from rtcbuild.tuning.results import Result, Winner, with_ranges
 
 # The first variant listed wins if it is this close to the fastest. Noise then neither churns the file nor keeps
@@ -153,9 +153,9 @@ def _contenders(subject: Subject) -> Subject:
 def _shapes(subject: Subject) -> list[Case]:
     """Return the cases to time: one for each set of sizes, since sizes are all that a launch chooses by."""
     group, test = subject.group, subject.test
-    cases = next(filter(None, (listed_cases(group, test, one) for one in (test.tune_shapes, test.shapes, [{}]))))
+    cases = listed_cases(group, test, test.tune_shapes) or listed_cases(group, test, test.shapes)
     unique: dict[tuple[int, ...], Case] = {}
-    for case in cases:
+    for case in cases or listed_cases(group, test, [{}]):
         unique.setdefault(tuple(_sizes(subject, case).values()), case)
     return list(unique.values())
 
