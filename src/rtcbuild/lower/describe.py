@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from rtcbuild.lower.interface import Interface, Slot, is_open, keys_of
@@ -13,20 +14,40 @@ def shape_text(array: Array) -> str:
 
 
 def describe_call(interface: Interface, select: str) -> dict[str, Any]:
+    shaping = _read_by_outputs(interface)
+    lets = {name: expr.text for name, expr in interface.defined.items() if name in shaping}
     return {
         "signature": _signature(interface),
-        "slots": [_slot(interface, slot) for slot in interface.slots],
+        "slots": [_slot(interface, slot, shaping) for slot in interface.slots],
         "positional": interface.positional,
         "extents": interface.extents,
         "select": select,
+        **{field: value for field, value in (("lets", lets), ("needs", _needs(interface))) if value},
     }
+
+
+def _read_by_outputs(interface: Interface) -> set[str]:
+    """Return the names that a shape function needs, which works out the outputs without a launch."""
+    sizes = (dim.size for array in interface.outputs for dim in array.dims or ())
+    found: set[str] = set()
+    more = interface.reads(*sizes, *(array.dtype for array in interface.outputs))
+    while more:
+        found |= more
+        more = interface.reads(*map(interface.defined.get, more)) - found  # A let can choose an axis.
+    return found
+
+
+def _needs(interface: Interface) -> list[str]:
+    """Return the keywords that the spec's `launch` leaves to the caller."""
+    launch = interface.kernel.launch
+    return [name for name in ("grid", "block") if not (launch and (launch.size or getattr(launch, name)))]
 
 
 def _dims(array: Array) -> list[str]:
     return ["*" * dim.starred + dim.size.text for dim in array.dims or ()]
 
 
-def _slot(interface: Interface, slot: Slot) -> dict[str, Any]:
+def _slot(interface: Interface, slot: Slot, shaping: set[str]) -> dict[str, Any]:
     """Describe a slot. What is false or does not apply is left out."""
     described: dict[str, Any] = {"name": slot.name, "kind": slot.kind}
     flags = {"required": slot.required}
@@ -37,9 +58,12 @@ def _slot(interface: Interface, slot: Slot) -> dict[str, Any]:
     elif slot.kind == "scalar":
         described["dtype"] = interface.scalars[slot.name].dtype.text
     elif slot.kind == "axis":
-        flags["open"] = is_open(interface.axes[slot.name])
+        axis = interface.axes[slot.name]
+        flags["open"] = is_open(axis)
         if not flags["open"]:
-            described["keys"] = keys_of(interface.axes[slot.name])
+            described["keys"] = keys_of(axis)
+        if axis.kind == "param" and slot.name in shaping and axis.choices[0].labelled:
+            described["values"] = [dict(c.value) if isinstance(c.value, Mapping) else c.value for c in axis.choices]
     if slot.default is not None:
         described["default"] = repr(slot.default)  # JSON has no complex numbers and no infinity.
     return {**described, **{flag: True for flag, holds in flags.items() if holds}}
@@ -52,8 +76,7 @@ def _signature(interface: Interface) -> str:
         for slot in interface.slots[interface.positional :]
         if slot.kind == "array" or slot.required
     ]
-    if interface.kernel.launch is None:
-        keywords += ["grid", "block"]
+    keywords += _needs(interface)
     outputs = [array.name for array in interface.outputs]
     returned = outputs[0] if len(outputs) == 1 else f"({', '.join(outputs)})" if outputs else "None"
     return f"{interface.kernel.name}({', '.join([*positional, *['*'] * bool(keywords), *keywords])}) -> {returned}"

@@ -1,0 +1,1 @@
+"""Source code made from a bundle: a typed Python module, or C."""

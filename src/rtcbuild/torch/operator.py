@@ -1,0 +1,105 @@
+"""One kernel as a PyTorch operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, NoReturn
+
+import torch
+
+from rtcbuild.runtime.errors import ArgumentError
+from rtcbuild.runtime.kernel import Kernel
+from rtcbuild.runtime.parameters import parameters_of
+from rtcbuild.torch.schema import Argument, arguments_of, is_mutated, schema_of
+from rtcbuild.torch.shapes import Shapes
+
+
+class Operator:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        store = kernel._shelf.store
+        self.origin = getattr(store, "path", None) or getattr(store, "checksum", None)
+        parameters = parameters_of(kernel)
+        self._outputs = [parameter.name for parameter in parameters if parameter.role == "out"]
+        self._returned = [p.name for p in parameters if p.role == "out" and not is_mutated(p)]
+        self._arguments = arguments_of(parameters)
+        self._device_keyword: str | None = None
+        if not any(argument.type == "Tensor" and argument.required for argument in self._arguments):
+            self._device_keyword = "device_" if any(p.name == "device" for p in parameters) else "device"
+            self._arguments.append(Argument(self._device_keyword, "Device", False, False))
+        self._names = [argument.name for argument in self._arguments]
+        self._converters = {argument.name: argument.convert for argument in self._arguments if argument.convert}
+
+    def define(self, name: str) -> None:
+        mutated = [argument.name for argument in self._arguments if argument.mutated]
+        schema = schema_of(self._arguments, len(self._returned))
+        # It is for every device, so that a tensor on the CPU is refused by name, and a user can add a fallback.
+        defined = torch.library.custom_op(name, self._run, mutates_args=mutated, schema=schema)
+        defined.register_fake(self._trace)
+        if not (mutated or self._returned) and hasattr(defined, "register_effect"):
+            # What it does is out of torch's sight, and the compiler would drop the call.
+            defined.register_effect(torch._library.effects.EffectType.ORDERED)
+
+    def _run(self, /, *args: Any, **kwargs: Any) -> Any:
+        given = self._given(args, kwargs)
+        if self._device_keyword:
+            # With no tensor to go by, the launcher would know neither torch's allocator nor its stream.
+            device = self._device(given)
+            made = self._allocate(given, device, self._refuse_unknown_size)
+            if device.type == "meta":
+                return self._result(made)
+            given.pop(self._device_keyword, None)
+            given.update(made)
+            if not any(isinstance(value, torch.Tensor) for value in given.values()):
+                with torch.cuda.device(device):
+                    self.kernel(**given, stream=torch.cuda.current_stream())
+                return self._result(made)
+        result = self.kernel(**given)
+        if len(self._outputs) == len(self._returned):
+            return result
+        return self._result(dict(zip(self._outputs, result if isinstance(result, tuple) else [result], strict=True)))
+
+    def _trace(self, /, *args: Any, **kwargs: Any) -> Any:
+        given = self._given(args, kwargs)
+        return self._result(self._allocate(given, self._device(given), lambda _: _dynamic_size()))
+
+    def _given(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        # The dispatcher leaves out what equals its default.
+        given = {name: v for name, v in (*zip(self._names, args, strict=False), *kwargs.items()) if v is not None}
+        for name, convert in self._converters.items():
+            if name in given:
+                given[name] = convert(given[name])
+        return given
+
+    def _device(self, given: Mapping[str, Any]) -> Any:
+        devices = [value.device for value in given.values() if isinstance(value, torch.Tensor)]
+        return devices[0] if devices else torch.device(given.get(self._device_keyword or "", "cuda"))
+
+    def _allocate(self, given: Mapping[str, Any], device: Any, unknown: Callable[[str], Any]) -> dict[str, Any]:
+        """Return empty outputs. Of a `one_of`, any member that takes the call may run, so they must agree."""
+        found, refusals, unknown = [], [], cache(unknown)
+        for member in self.kernel._choosers:
+            try:
+                found.append(Shapes(member, given, unknown).outputs())
+            except ArgumentError as error:
+                refusals.append(error)
+        if not found:
+            raise ArgumentError(f"{self.kernel.name}(): {refusals[-1]}")
+        if any(outputs != found[0] for outputs in found[1:]):
+            raise ArgumentError(
+                f"{self.kernel.name}(): its members' outputs differ in shape or dtype, so it cannot be traced; "
+                "call the member that you want"
+            )
+        return {name: torch.empty(shape, dtype=dtype, device=device) for name, (shape, dtype) in found[0].items()}
+
+    def _result(self, outputs: Mapping[str, Any]) -> Any:
+        returned = tuple(map(outputs.get, self._returned))
+        return returned if len(returned) > 1 else returned[0] if returned else None
+
+    def _refuse_unknown_size(self, text: str) -> NoReturn:
+        raise ArgumentError(f"only a launch knows the size {text!r}, so the operator needs a tensor among its inputs")
+
+
+def _dynamic_size() -> Any:
+    return torch.library.get_ctx().new_dynamic_size()

@@ -1,0 +1,1 @@
+"""Plug-ins for packaging back ends, which build a bundle into an app's wheel."""
