@@ -6,9 +6,8 @@ import argparse
 import os
 from pathlib import Path
 
-from rtcbuild.bundles.atomic import replacing
 from rtcbuild.cli import UsageError
-from rtcbuild.export.c import c_files
+from rtcbuild.export.c import write_c
 from rtcbuild.export.python import write_module
 
 _EPILOG = """\
@@ -33,13 +32,10 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--prefix is for C, and needs --c DIR")
     if args.python and not args.python.endswith(".py"):
         raise UsageError(f"--python names the module to write, such as app/ops.py, and {args.python} is not one")
-    sources = {} if args.c is None else c_files(args.bundle, args.prefix)
     if args.python is not None:
         module = Path(args.python or f"{os.path.splitext(args.bundle)[0]}.py")
         write_module(Path(args.bundle), module)
         print(module)
-    for name, text in sources.items():
-        with replacing(path := Path(args.c, name)) as file:
-            file.write(text.encode())
-        print(path)
+    if args.c is not None:
+        print(*write_c(args.bundle, Path(args.c), args.prefix), sep="\n")
     return 0
