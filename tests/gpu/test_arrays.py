@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 import rtcbuild
 from rtcbuild import ArgumentError
 from tests.support.arrays import DTYPES
+from tests.support.tensors import MISREAD
 
 VALUES = np.arange(60, dtype=np.float32).reshape(3, 4, 5)
 
@@ -38,29 +39,40 @@ def test_torch_rank_zero_and_empty_results(ops, torch):
     assert ops.add(empty, empty).shape == (0, 7)
 
 
+@pytest.fixture
+def matrix(ops, torch):
+    """A complex matrix. The launcher has seen its kind and its parts' already, and so reads them by its shortcut."""
+    x = torch.rand(4, 4, device="cuda", dtype=torch.complex64)
+    with torch.no_grad():
+        for good in (x, x.real.clone(), torch.nn.Parameter(x)):
+            ops.add(good, good)
+    return x
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
-    [
-        (lambda y: y.transpose(0, 1), "contiguous"),
-        (lambda y: y[:1].expand(4, 4), "contiguous"),
-        (lambda y: y.conj(), "conj"),
-        (lambda y: y.clone().requires_grad_(), "grad"),
-        (lambda y: y.cpu(), "cpu"),
-        (lambda y: y.to_sparse(), ""),
-        (lambda y: y.to("meta"), ""),
-    ],
+    [(lambda y: y.T, "contiguous"), (lambda y: y[:1].expand(4, 4), "contiguous"), (lambda y: y.cpu(), "cpu")],
 )
-def test_torch_tensor_that_would_be_misread_is_refused(ops, torch, change, reason):
-    x = torch.ones(4, 4, device="cuda", dtype=torch.complex64)
-    with pytest.raises(ArgumentError, match=f"(?is)'y'.*{reason}"):
-        ops.add(x, change(x))
+def test_torch_tensor_that_breaks_the_spec_is_refused(ops, matrix, change, reason):
+    with pytest.raises(ArgumentError, match=f"(?i)'y'.*{reason}"):
+        ops.add(matrix, change(matrix))
 
 
-def test_torch_negative_view_is_refused(ops, torch):
-    negated = torch.ones(4, device="cuda", dtype=torch.complex64).conj().imag
-    assert negated.is_neg()
-    with pytest.raises(ArgumentError, match="'x'.*neg"):
-        ops.densify(negated)
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("case", MISREAD)
+def test_torch_tensor_that_would_be_misread_is_refused(ops, torch, matrix, case):
+    def call(x):
+        # `explain` checks all that a call does, and a tensor that slipped through cannot then crash the GPU.
+        return ops.add.explain(x, x) if x.is_complex() else ops.densify.explain(x)
+
+    with pytest.raises(ArgumentError, match="'x'"):
+        MISREAD[case](torch, call, matrix)
+
+
+def test_torch_storage_offset_and_subclass_are_read_rightly(ops, torch, matrix):
+    subclass = type("Labelled", (torch.Tensor,), {})
+    for x in (matrix[1:], matrix[2, 3], matrix.as_subclass(subclass)[1:]):
+        assert torch.equal(ops.add(x, x), x + x)
 
 
 def test_torch_parameter_is_accepted_while_gradients_are_off(ops, torch):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.arrays import CUDA, ExchangeTable, exchange_capsule, table_in
 from tests.support.needs import need_module
+from tests.support.tensors import MISREAD
 
 SOURCE = "__global__ void copy(const void* x, void* y, float* total, float by) {}"
 SPEC = """
@@ -29,13 +30,13 @@ def torch():
     return need_module("torch")
 
 
-def relabelled_table(torch):
+def relabelled_table(torch, device=0):
     real, types = table_in(torch.Tensor.__dlpack_c_exchange_api__), dict(ExchangeTable._fields_)
     describe_on_host = ctypes.cast(real.describe, ctypes.PYFUNCTYPE(ctypes.c_int, *types["describe"]._argtypes_))
 
     def describe(tensor, out):
         failed = describe_on_host(tensor, out)
-        out[0].device_type, out[0].device = CUDA, 0
+        out[0].device_type, out[0].device = CUDA, device
         return failed
 
     def current_stream(_device_type, device, out):
@@ -98,6 +99,20 @@ def test_tensor_that_needs_gradients_is_refused_only_while_they_are_recorded(ops
         with mode():
             assert not ops.copy(weight)[0].requires_grad
     assert len(driver.launches) == 2
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("case", MISREAD)
+def test_tensor_that_would_be_misread_is_refused_after_good_ones(ops, driver, torch, refused, case):
+    # The launcher reads torch's own class by a shortcut, which must agree with the table. A CPU's index is -1.
+    table = relabelled_table(torch, device=-1)
+    torch.Tensor.__dlpack_c_exchange_api__, torch.Tensor.is_cuda = exchange_capsule(table), True
+    x, y = torch.ones(4, 4, dtype=torch.complex64), torch.ones(4, 4, dtype=torch.complex64)
+    for good, out in [(x, y), (x.real, y.real.clone()), (x[1:], y[1:])]:
+        ops.copy(good, y=out, stream=0)
+        assert driver.last.pointer(0) == good.data_ptr()
+    with refused("'x'"):
+        MISREAD[case](torch, lambda tensor: ops.copy.explain(tensor, stream=0), x)
 
 
 @pytest.mark.parametrize(

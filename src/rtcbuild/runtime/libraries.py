@@ -67,8 +67,10 @@ class Torch(Library):
         if array.is_conj() or array.is_neg():
             kind, method = ("conjugate", "resolve_conj") if array.is_conj() else ("negative", "resolve_neg")
             raise ArgumentError(f"is a {kind} view, so its memory holds other values than it shows; pass .{method}()")
-        code = self.dtype_code(array.dtype)
-        return array.data_ptr(), code, array.get_device(), False, tuple(array.shape), array.stride()
+        code, address = self.dtype_code(array.dtype), array.data_ptr()
+        if address == array.storage_offset() * array.element_size() and array.numel():
+            raise ArgumentError("has no memory behind it, like a fake tensor or a freed storage; pass a real tensor")
+        return address, code, array.get_device(), False, tuple(array.shape), array.stride()
 
     def current_stream(self, device: int) -> int:
         return int(self._torch.cuda.current_stream(device).cuda_stream)

@@ -85,8 +85,17 @@ static int is_true(PyObject *answer) {
   return answer ? answer == Py_True : -1;
 }
 
+/* Python makes every check, and words the refusal. */
+static int check_fully(PyObject *tensor, const array_library *library) {
+  PyObject *described = PyObject_CallMethodObjArgs(library->object, names.describe, tensor, NULL);
+  Py_XDECREF(described);
+  return described ? 0 : -1;
+}
+
 /* The exchange table hides three things that change what a tensor means. Each is asked only where it can be so. */
 int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *library) {
+  /* A view of a tensor without memory has its offset for an address. Real ones are seldom so low. */
+  if (value->address < UINT64_C(1) << 33 && value->count) return check_fully(tensor, library);
   if (value->dtype < RTCB_FLOAT16) return 0;
   const int is_complex = value->dtype == RTCB_COMPLEX64 || value->dtype == RTCB_COMPLEX128;
   int found = is_true(library->get_grad ? library->get_grad(library->grad_descriptor, tensor, NULL)
@@ -96,9 +105,5 @@ int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *
   if (!found && (is_complex || value->count == 1 || !(value->flags & RTCB_DENSE))) {
     found = is_true(PyObject_CallMethodObjArgs(tensor, names.is_neg, NULL));
   }
-  if (found <= 0) return found;
-  /* Python words the refusal. */
-  PyObject *described = PyObject_CallMethodObjArgs(library->object, names.describe, tensor, NULL);
-  Py_XDECREF(described);
-  return described ? 0 : -1;
+  return found <= 0 ? found : check_fully(tensor, library);
 }
