@@ -14,7 +14,7 @@ from rtcbuild.runtime.errors import (
 __version__ = "0.1.0"
 
 # The rest is imported when it is first used, so that an app that only launches never loads the build side.
-TYPE_CHECKING = False
+TYPE_CHECKING: bool = False  # With the annotation, editors follow the imports too.
 if TYPE_CHECKING:
     from rtcbuild.builder.on_demand import compile, jit
     from rtcbuild.builder.pipeline import build

@@ -46,7 +46,7 @@ static rtcb_status plan(rtcb_call *call, const rtcb_program *program, rtcb_funct
   call->program = program;
   call->function = function;
   call->has = call->overrides;
-  call->mode = call->idle = 0;
+  call->mode = call->idle = call->broke_requirement = 0;
   call->planning = -1;
   if (!(call->overrides & RTCB_SHARED)) call->geometry.shared = 0;
   const rtcb_status status = rtcb_interpret(call, program);
@@ -87,6 +87,11 @@ rtcb_status rtcb_choose(rtcb_call *call, rtcb_group *group, rtcb_listener *liste
     if (turn >= 0 && turn == tuned) continue;
     call->variant = turn < 0 ? tuned : turn;
     const rtcb_status status = try_variant(call, group, call->variant);
+    if (status == RTCB_BAD_ARGUMENT && !call->broke_requirement) {
+      /* The kernel's other variants would say the same, but another member of a `one_of` may take the call. */
+      if (listener) listener(context, call->variant, RTCB_DECLINED, call->message);
+      return RTCB_DECLINED;
+    }
     if (status != RTCB_NO_IMAGE && status != RTCB_DECLINED && status != RTCB_UNFIT) return status;
     if (listener) listener(context, call->variant, status, status == RTCB_NO_IMAGE ? "" : call->message);
     if (status > closest) closest = status;

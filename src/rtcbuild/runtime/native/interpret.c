@@ -187,7 +187,7 @@ rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program) {
       case RTCB_OP_CONTIGUOUS: *result = !IS_ARRAY(SLOT) || (SLOT->flags & RTCB_DENSE); break;
       case RTCB_OP_SM_COUNT: *result = call->device->sm_count; break;
 
-      case RTCB_OP_REQUIRE: REFUSE_IF(!A);
+      case RTCB_OP_REQUIRE: REFUSE_IF(call->broke_requirement = !A);
       case RTCB_OP_REQUIRE_EQUAL: REFUSE_IF(A != B);
       case RTCB_OP_CHECK_KIND: REFUSE_IF(!(SLOT->kind & at->b));
       case RTCB_OP_CHECK_DTYPE: REFUSE_IF(IS_ARRAY(SLOT) && !(at->b >> SLOT->dtype & 1));

@@ -165,6 +165,7 @@ typedef struct {
   int variant, has, mode, resume;
   int planning; /* The last slot that was planned, or -1 if none was. */
   int idle;  /* Every array is empty, so there is nothing to launch. */
+  int broke_requirement;
   int quiet; /* A variant that is passed over need not say why. */
   char message[RTCB_MESSAGE];
   rtcb_value slots[RTCB_MAX_SLOTS];
