@@ -73,6 +73,7 @@ def machine(tmp_path, monkeypatch):
 def test_wheels_alone_build_half_cub_and_cooperative_groups(nvrtc, machine, build):
     need("nvidia" in nvrtc.path.parts, "needs NVIDIA's wheels")
     site = Path(*nvrtc.path.parts[: nvrtc.path.parts.index("nvidia")])
+    need(any(site.glob(f"nvidia_cuda_cccl*-{nvrtc.version[0]}.*")), "needs NVIDIA's CCCL wheel")
     machine.empty()
     sys.path.insert(0, str(site))
     compiler = choose(None, [Target("sm_80")], nvrtc.version[0])
