@@ -87,4 +87,4 @@ def _step(change: Change) -> str:
     step = change.new - change.old
     if change.kind == "size":
         return f"{step:+,} ({step / change.old:+.1%})"
-    return f"{step:+.0%}" if change.kind == "occupancy" else f"{step:+,}"
+    return f"{step:+.1%}" if change.kind == "occupancy" else f"{step:+,}"

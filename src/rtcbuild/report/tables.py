@@ -60,7 +60,7 @@ def figure(value: float | None) -> str:
 
 
 def percent(fraction: float | None) -> str:
-    return "-" if fraction is None else f"{fraction:.0%}"
+    return "-" if fraction is None else f"{fraction + 1e-9:.0%}"  # Halves round up, as in the HTML report.
 
 
 def size(count: float) -> str:
