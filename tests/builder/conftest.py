@@ -5,33 +5,45 @@ from dataclasses import dataclass, field
 import pytest
 
 from rtcbuild.builder.options import BuildOptions
-from rtcbuild.builder.pipeline import BuildResult, run_build
+from rtcbuild.builder.pipeline import run_build
 from rtcbuild.builder.seams import Listener
+from rtcbuild.builder.stages import BuildResult
 from rtcbuild.bundles.contents import read_contents
 from rtcbuild.compilers import Pool
+
+
+class RecordingPool(Pool):
+    compiled = None  # The list that gets each finished job.
+
+    def run(self, *arguments):
+        for outcome in super().run(*arguments):
+            self.compiled.append(outcome.task.job)
+            yield outcome
 
 
 @dataclass
 class Build(Listener):
     """One build: its result, what it said, and the jobs that reached the compiler."""
 
-    pool: Pool
     result: BuildResult | None = None
     warnings: list = field(default_factory=list)
     notes: list = field(default_factory=list)
     jobs: list = field(default_factory=list)
     data: bytes = b""
+    announced: int = 0
+    finished: int = 0
+
+    def compiling(self, images, compiler):
+        self.announced += images
+
+    def progress(self, images):
+        self.finished += images
 
     def warning(self, text):
         self.warnings.append(text)
 
     def note(self, text):
         self.notes.append(text)
-
-    def run(self, tasks):
-        for outcome in self.pool.run(tasks):
-            self.jobs.append(outcome.task.job)
-            yield outcome
 
     @property
     def compiled(self):
@@ -50,7 +62,7 @@ class Build(Listener):
 @pytest.fixture(scope="package")
 def pool():
     """Starting a worker takes longer than most of these builds."""
-    with Pool(1) as shared:
+    with RecordingPool(1) as shared:
         yield shared
 
 
@@ -65,9 +77,10 @@ def cache_dir(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def build(pool, cache_dir):
     def build(project, *, shared=None, **options):
-        record = Build(pool)
+        record = Build()
+        pool.compiled = record.jobs
         chosen = BuildOptions(explain=True, **options)
-        record.result = run_build(project.spec, chosen, listener=record, executor=record, shared=shared)
+        record.result = run_build(project.spec, chosen, listener=record, executor=pool, shared=shared)
         record.data = record.result.bundle.read_bytes()
         return record
 

@@ -135,7 +135,7 @@ def test_eight_builds_at_once_share_the_work_and_a_reader_sees_whole_bundles(tmp
 def test_an_executor_that_takes_every_task_at_once_does_not_use_up_the_open_files(tmp_path, build, pool, monkeypatch):
     held = []
 
-    def take_all(tasks):
+    def take_all(tasks, meanwhile):
         held.extend([len(list(tasks)), len(psutil.Process().open_files())])
         raise KeyboardInterrupt
 

@@ -297,3 +297,27 @@ def test_amd_and_nvidia_targets_build_side_by_side(tmp_path, build):
 def test_a_feature_that_only_nvidia_has_is_refused_for_amd(tmp_path, build):
     with pytest.raises(SpecError, match="kernels.yaml:4: 'k' uses 'cluster', which only NVIDIA GPUs have.*gfx942"):
         build(storing(tmp_path, archs="sm_90, gfx942", keys="launch: {grid: 2, block: 1, cluster: 2}"))
+
+
+def test_a_kernel_is_lowered_while_later_ones_wait_so_a_wrong_signature_fails_early(tmp_path, build, pool):
+    spec = f"""
+        archs: [compute_80]
+        kernels:
+          wrong: {{template: k.cu.j2, params: {{N: 1}}, args: {{y: "out float32[1]"}}}}
+          later: {{template: k.cu.j2, {counting(10)}}}
+        """
+    with pytest.raises(rtcbuild.Error, match="float32"):
+        build(make_project(tmp_path, spec, {"k.cu.j2": STORE % "{{ N }}"}))
+    assert len(pool.compiled) < 11
+
+
+def test_progress_adds_up_to_what_was_announced(tmp_path, build):
+    spec = f"""
+        archs: [compute_80]
+        kernels:
+          first: {{template: k.cu.j2, {counting(2)}}}
+          taken_apart: {{template: k.cu.j2, {counting(16)}}}
+        """
+    head = '#include "state.h"\n'
+    built = build(make_project(tmp_path, spec, {"k.cu.j2": head + STORE % "++n", "state.h": "__device__ int n;\n"}))
+    assert (built.announced, built.finished) == (18, 18)

@@ -205,9 +205,9 @@ def test_a_header_edited_during_the_compile_is_not_cached_under_its_old_contents
     project = storing(tmp_path, "VALUE", head='#include "v.h"\n', files={"v.h": "#define VALUE 7001\n"})
     run = pool.run
 
-    def edit_then_run(tasks):
+    def edit_then_run(*arguments):
         project.write("v.h", "#define VALUE  7002\n")
-        return run(tasks)
+        return run(*arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(pool, "run", edit_then_run)

@@ -46,6 +46,11 @@ def unseal(key: str, sealed: bytes) -> bytes | None:
     return value if hashlib.sha256(key.encode() + value).digest() == sealed[:_CHECKSUM_BYTES] else None
 
 
+def history_key(spec: Path) -> str:
+    """Return the key under which a spec's last build is described."""
+    return hashlib.sha256(b"history 1 " + os.fsencode(spec)).hexdigest()
+
+
 def parse_size(text: str) -> int:
     """Read a size such as `500M`, `2 GiB` or `1000000`. Raises ValueError."""
     match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) *(?:([kmgt])i?)?b?", text.strip().lower())
@@ -86,6 +91,9 @@ class Cache:
         # Everything lies one level down, so that clearing is safe even if `folder` holds the user's own files.
         self._root = os.path.join(folder, "rtcbuild-1")
         self._tally = os.path.join(self._root, "tally")
+
+    def has(self, key: str) -> bool:
+        return os.path.exists(self._path(key))
 
     def get(self, key: str) -> bytes | None:
         path = self._path(key)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from rtcbuild.builder import joining, messages
 from rtcbuild.builder.cache import Cache, seal, unseal
@@ -15,7 +16,7 @@ from rtcbuild.builder.keep import Keeper
 from rtcbuild.builder.seams import Executor, Listener, SharedCache
 from rtcbuild.builder.spool import Spool
 from rtcbuild.builder.units import Unit
-from rtcbuild.compilers import Outcome, Task
+from rtcbuild.compilers import Outcome, Pool, Task
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash
 from rtcbuild.compilers.jobs import Module
 
@@ -38,13 +39,18 @@ class Compiled:
     cached: bool
 
 
+class Batch(NamedTuple):
+    units: Sequence[Unit]
+    take: Callable[[list[Compiled]], None]  # Called when all are finished.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Workshop:
     """What compiling works with."""
 
     executor: Executor
     cache: Cache
-    spool: Spool
+    spool: Spool = field(default_factory=Spool)
     listener: Listener
     shared: SharedCache | None = None
     keeper: Keeper | None = None
@@ -52,17 +58,27 @@ class Workshop:
 
 def compile_units(units: Sequence[Unit], workshop: Workshop) -> list[Compiled]:
     """Return the finished units, in order; one that had to be taken apart gives several. Raises CompileError."""
-    run = _Run(workshop)
+    finished: list[Compiled] = []
+    compile_batches([Batch(units, finished.extend)], workshop)
+    return finished
+
+
+def compile_batches(batches: Iterable[Batch], workshop: Workshop) -> None:
+    """Finish the batches, in order. Local workers go on compiling while a batch is being made or taken in."""
+    run = _Run(batches, workshop)
     try:
-        run.finish(units)
+        run.finish()
     finally:
         run.release_all()
-    return [compiled for unit in units for compiled in run.results(unit)]
 
 
 class _Run:
-    def __init__(self, workshop: Workshop) -> None:
+    """A build's queue, and the iterator of its tasks. After a `_step` it may have more, even if it had run out."""
+
+    def __init__(self, batches: Iterable[Batch], workshop: Workshop) -> None:
         self._shop = workshop
+        self._batches = iter(batches)
+        self._open: deque[tuple[Batch, list[Unit]]] = deque()  # Each with the units not yet seen to be finished.
         self._done: dict[str, tuple[Module, Callable[[], bytes], bool]] = {}
         self._apart: set[str] = set()
         self._failed_together: list[Unit] = []
@@ -71,22 +87,40 @@ class _Run:
         self._elsewhere: list[Unit] = []  # Another build is compiling these.
         self._claims: dict[str, Callable[[], None]] = {}
         self._last_progress = time.monotonic()
-        self._announced = False
+        self._announced = 0  # How many images the listener still waits for.
         self._changed: set[str] = set()  # Files that were edited during the build.
 
-    def finish(self, units: Sequence[Unit]) -> None:
-        # The longest go first, so that no core is left alone with one at the end.
-        self._want(sorted(units, key=lambda unit: -len(unit.job.entries)))
-        if self._shop.shared is not None:
-            self._exchange(self._shop.shared)
-        if self._ready:
-            compilers = sorted({unit.compiler.description for unit in self._ready})
-            self._shop.listener.compiling(sum(self._images.values()), compilers)
-            self._announced = True
+    def __iter__(self) -> _Run:
+        return self
+
+    def __next__(self) -> Task:
         while self._ready:
-            for outcome in self._shop.executor.run(self._tasks()):
-                self._take(outcome)
-            if not self._ready and self._elsewhere:
+            unit = self._ready.popleft()
+            unlocked = len(self._claims) >= _MOST_LOCKS
+            if not unlocked and (release := self._shop.cache.claim(unit.key)):
+                self._claims[unit.key] = release
+            if self._load(unit):  # Another build finished it meanwhile.
+                continue
+            if unlocked or unit.key in self._claims or time.monotonic() - self._last_progress > _PATIENCE_SECONDS:
+                return Task(unit, unit.compiler, unit.job, unit.reach.digest if unit.reach.heavy else None)
+            self._elsewhere.append(unit)
+        raise StopIteration
+
+    def finish(self) -> None:
+        executor, shared = self._shop.executor, self._shop.shared
+        if shared is not None or not isinstance(executor, Pool):
+            while self._admit():  # A store or a cluster is quickest when it is asked for everything at once.
+                pass
+            if shared is not None:
+                self._exchange(shared)
+            self._announce()
+        while True:
+            if self._ready:
+                for outcome in executor.run(self, self._step) if isinstance(executor, Pool) else executor.run(self):
+                    self._take(outcome)
+            elif not self._step():
+                if not self._elsewhere:
+                    break
                 time.sleep(_POLL_SECONDS)
                 self._ready.extend(self._elsewhere)
                 self._elsewhere.clear()
@@ -94,26 +128,61 @@ class _Run:
         for unit in self._failed_together:
             self._store(unit, _APART)
 
-    def results(self, unit: Unit) -> list[Compiled]:
-        if unit.key in self._apart:
-            return [compiled for part in unit.apart() for compiled in self.results(part)]
-        return [Compiled(unit, *self._done[unit.key])]
-
     def release_all(self) -> None:
         while self._claims:
             self._claims.popitem()[1]()
 
-    def _want(self, units: Sequence[Unit]) -> None:
-        """Put units at the front of the queue, unless the cache has them."""
-        for unit in reversed(units):
+    def _step(self) -> bool:
+        """Admit a batch, or else hand over the oldest if it is finished. Say whether there was anything to do."""
+        if self._admit():
+            self._announce()
+            return True
+        if not self._open:
+            return False
+        batch, unfinished = self._open[0]
+        while unfinished and unfinished[-1].key not in self._images:
+            if (unit := unfinished.pop()).key in self._apart:
+                unfinished += unit.apart()
+        if unfinished:
+            return False
+        self._open.popleft()
+        batch.take([compiled for unit in batch.units for compiled in self._results(unit)])
+        return True
+
+    def _admit(self) -> bool:
+        if (batch := next(self._batches, None)) is None:
+            return False
+        self._open.append((batch, list(batch.units)))
+        # The longest go first, so that no core is left alone with one at the end.
+        self._ready += self._missing(sorted(batch.units, key=lambda unit: -len(unit.job.entries)))
+        return True
+
+    def _announce(self) -> None:
+        if self._ready and (more := sum(self._images.values()) - self._announced) > 0:
+            self._announced += more
+            self._shop.listener.compiling(more, self._ready[-1].compiler.description)
+
+    def _results(self, unit: Unit) -> list[Compiled]:
+        if unit.key in self._apart:
+            return [compiled for part in unit.apart() for compiled in self._results(part)]
+        return [Compiled(unit, *self._done[unit.key])]
+
+    def _missing(self, units: Sequence[Unit]) -> list[Unit]:
+        """Take from the cache what it has, and return the units that are not there and not yet queued."""
+        missing = []
+        for unit in units:
             if unit.key in self._images:
                 self._images[unit.key] += len(unit.members)
             elif unit.key in self._apart:
-                self._want(unit.apart())
+                missing += self._missing(unit.apart())
             elif unit.key not in self._done:
-                self._images[unit.key] = len(unit.members)
-                if not self._load(unit):
-                    self._ready.appendleft(unit)
+                value = self._shop.cache.get(unit.key)
+                if value is None:
+                    self._images[unit.key] = len(unit.members)
+                    missing.append(unit)
+                else:
+                    missing += self._record(unit, value, cached=True)
+        return missing
 
     def _load(self, unit: Unit) -> bool:
         value = self._shop.cache.get(unit.key)
@@ -141,19 +210,6 @@ class _Run:
     def _sealed(self, key: str) -> bytes | None:
         value = self._shop.cache.get(key)
         return None if value is None else seal(key, value)
-
-    def _tasks(self) -> Iterator[Task]:
-        while self._ready:
-            unit = self._ready.popleft()
-            unlocked = len(self._claims) >= _MOST_LOCKS
-            if not unlocked and (release := self._shop.cache.claim(unit.key)):
-                self._claims[unit.key] = release
-            if self._load(unit):  # Another build finished it meanwhile.
-                continue
-            if unlocked or unit.key in self._claims or time.monotonic() - self._last_progress > _PATIENCE_SECONDS:
-                yield Task(unit, unit.compiler, unit.job, unit.reach.digest if unit.reach.heavy else None)
-            else:
-                self._elsewhere.append(unit)
 
     def _take(self, outcome: Outcome) -> None:
         unit, module, error = outcome.task.key, outcome.module, outcome.error
@@ -183,19 +239,26 @@ class _Run:
             self._shop.shared.offer(unit.key, seal(unit.key, value))
 
     def _accept(self, unit: Unit, value: bytes, *, cached: bool) -> None:
+        """Finish a unit that was queued."""
         if release := self._claims.pop(unit.key, None):
             release()
         images = self._images.pop(unit.key)
         self._last_progress = time.monotonic()
+        parts = self._record(unit, value, cached=cached)
+        self._ready.extendleft(reversed(parts))
+        if done := min(self._announced, images - sum(len(part.members) for part in parts)):
+            self._announced -= done
+            self._shop.listener.progress(done)
+
+    def _record(self, unit: Unit, value: bytes, *, cached: bool) -> list[Unit]:
+        """Note a unit's result. If that is to take it apart, return the parts that have to be compiled."""
         if value == _APART:
             self._apart.add(unit.key)
-            self._want(unit.apart())
-            return
+            return self._missing(unit.apart())
         description, _, code = value.partition(b"\n")
         module = Module.from_json(json.loads(description), b"")
         read = partial(self._shop.spool.read, self._shop.spool.add(code), len(code))
         if self._shop.keeper:
             self._shop.keeper.keep(unit, module.log)
         self._done[unit.key] = (replace(module, log=""), read, cached)
-        if self._announced:
-            self._shop.listener.progress(images)
+        return []

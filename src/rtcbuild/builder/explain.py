@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rtcbuild.builder.cache import Cache
+from rtcbuild.builder.cache import Cache, history_key
 from rtcbuild.builder.compiling import Compiled
 from rtcbuild.builder.messages import some
 from rtcbuild.builder.units import Unit, digest
@@ -18,7 +18,7 @@ _Recipe = Mapping[str, Any]
 
 def explain(cache: Cache, spec: Path, finished: Sequence[Compiled]) -> dict[str, str]:
     """Return the reason for each image that was compiled, by the image's name."""
-    last = json.loads(cache.get(_history_key(spec)) or b'{"recipes": [], "images": {}, "headers": {}}')
+    last = json.loads(cache.get(history_key(spec)) or b'{"recipes": [], "images": {}, "headers": {}}')
     reasons = {}
     for unit in (compiled.unit for compiled in finished if not compiled.cached):
         recipe = unit.recipe
@@ -54,12 +54,8 @@ def remember(cache: Cache, spec: Path, finished: Sequence[Compiled]) -> None:
         "headers": {unit.reach.digest: unit.reach.digests for unit in units},
     }
     value = json.dumps(history).encode()
-    if cache.get(_history_key(spec)) != value:
-        cache.put(_history_key(spec), value)
-
-
-def _history_key(spec: Path) -> str:
-    return digest(f"history 1 {spec}")
+    if cache.get(history_key(spec)) != value:
+        cache.put(history_key(spec), value)
 
 
 def _short(text: str) -> str:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from rtcbuild.compilers import Outcome, Task
+if TYPE_CHECKING:
+    from rtcbuild.compilers import Outcome, Task
 
 
 class Executor(Protocol):
@@ -35,8 +36,8 @@ class SharedCache(Protocol):
 class Listener:
     """Hears how a build goes. This one passes warnings and notes to the `rtcbuild` logger."""
 
-    def compiling(self, images: int, compilers: Sequence[str]) -> None:
-        """The cache lacks this many images."""
+    def compiling(self, images: int, compiler: str) -> None:
+        """The cache lacks this many more images."""
 
     def progress(self, images: int) -> None:
         """This many more of them are finished."""

@@ -10,17 +10,19 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from rtcbuild.builder.options import BuildOptions
-from rtcbuild.builder.pipeline import BuildResult, run_build
+from rtcbuild.builder.pipeline import run_build
 from rtcbuild.builder.seams import Listener
 from rtcbuild.spec.settings import COMPILERS
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+    from rtcbuild.builder.stages import BuildResult
 
 _EPILOG = """\
 examples:
@@ -88,15 +90,17 @@ class Terminal(Listener):
         self._total = self._done = 0
         self._last_line = time.monotonic()
 
-    def compiling(self, images: int, compilers: Sequence[str]) -> None:
-        self._total = images
-        if sys.stderr.isatty() and not self._quiet:
+    def compiling(self, images: int, compiler: str) -> None:
+        self._total += images
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], total=self._total)
+        elif sys.stderr.isatty() and not self._quiet:
             from rich import progress
             from rich.console import Console
 
             columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
             self._bar = progress.Progress("{task.description}", *columns, console=Console(stderr=True), transient=True)
-            self._bar.add_task(f"Compiling with {' and '.join(compilers)}", total=images)
+            self._bar.add_task(f"Compiling with {compiler}", total=images)
             self._bar.start()
 
     def progress(self, images: int) -> None:

@@ -36,6 +36,12 @@ class Compiler:
             return False
         return not (path.is_absolute() and any(path.resolve().is_relative_to(f.resolve()) for f in self.include_dirs))
 
+    def load(self) -> None:
+        """Do ahead of time what this process's first compile would wait for."""
+        from rtcbuild.compilers.driver import load
+
+        load(self)
+
     def compile(self, job: Job, *, pch: str | None = None) -> Module:
         """Compile in this process. Raises CompileFailure.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 from dataclasses import replace
+from types import ModuleType
 
 from rtcbuild.compilers import probes
 from rtcbuild.compilers.advice import advise
@@ -19,6 +20,17 @@ from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.compilers.parameter_names import ParameterNames
 from rtcbuild.compilers.ptx import in_device_runtime, oldest_driver, ptx_resources, unresolved
 from rtcbuild.compilers.units import Object, Unit
+
+
+def load(compiler: Compiler) -> None:
+    back_end = _back_end(compiler)
+    if compiler.name == "nvrtc":
+        back_end.open_nvrtc(compiler.path)
+
+
+def _back_end(compiler: Compiler) -> ModuleType:
+    # Each compiler has a module of its name. A worker starts sooner for importing only one.
+    return importlib.import_module(f"rtcbuild.compilers.{compiler.name}")
 
 
 def compile_job(compiler: Compiler, job: Job, pch: str | None) -> Module:
@@ -43,9 +55,7 @@ def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
     units = [replace(main, entries=job.entries, pch=pch)]
     for seed, path in enumerate(job.link, main.seed + 1):
         units.append(replace(main, source=read_source(job.root / path), name=relative(path, job.root), seed=seed))
-    # Each compiler has a module of its name. A worker starts sooner for importing only one.
-    back_end = importlib.import_module(f"rtcbuild.compilers.{compiler.name}")
-    objects = [with_plain_headers(back_end.compile_unit, compiler, unit) for unit in units]
+    objects = [with_plain_headers(_back_end(compiler).compile_unit, compiler, unit) for unit in units]
     code, log = objects[0].code, "".join(compiled.log for compiled in objects)
     if options.link:
         code, link_log = link(compiler, units, objects)

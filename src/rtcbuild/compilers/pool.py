@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,8 +61,17 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def run(self, tasks: Iterable[Task] = ()) -> Iterator[Outcome]:
-        """Yield an outcome for each task as it finishes. Tasks are taken as there is room for them."""
+    def prepare(self, compiler: Compiler, count: int) -> None:
+        """Have up to `count` workers start and load a compiler, while the caller is still making their tasks."""
+        while len(self._idle) < min(count, self.jobs):
+            self._idle.append(worker := _Worker())
+            worker.send((compiler, None, None))
+
+    def run(self, tasks: Iterable[Task] = (), meanwhile: Callable[[], bool] = lambda: False) -> Iterator[Outcome]:
+        """Yield an outcome for each task as it finishes. Tasks are taken as there is room for them.
+
+        In place of waiting it calls `meanwhile`, which says whether it did anything. `tasks` may then have more.
+        """
         waiting, finished = Backlog(tasks, self.jobs), deque[Outcome]()
         try:
             while True:
@@ -73,9 +82,14 @@ class Pool:
                     yield finished.popleft()
                 elif not self._busy:
                     return
-                finished += self._collect(wait=not finished)
+                finished += self._collect(wait=not finished and not meanwhile())
         finally:
             self._stop(list(self._busy))
+
+    def dismiss(self) -> None:
+        """Kill the idle workers, and leave it to `close` to wait for them: a process takes a while to end."""
+        for worker in self._idle:
+            worker.kill()
 
     def close(self) -> None:
         """Kill every worker, with whatever it has started."""

@@ -25,6 +25,10 @@ def serve(requests: int, replies: int, parent: int, scratch: str) -> None:
     with suppress(EOFError, BrokenPipeError):
         while True:
             compiler, job, pch = pickle.load(incoming)
+            if job is None:
+                with suppress(CompileError):  # The first job will meet it again, and report it.
+                    compiler.load()
+                continue
             try:
                 reply = compiler.compile(job, pch=pch)
             except CompileError as error:
