@@ -1,4 +1,4 @@
-# cmake -S . -B build -G Ninja && cmake --build build && build/dot
+# cmake -B build && cmake --build build && build/dot
 cmake_minimum_required(VERSION 3.20)
 project(dot LANGUAGES C CXX)
 
@@ -22,6 +22,10 @@ target_include_directories(ops PUBLIC ${exported})
 target_link_libraries(ops PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # The kernels need no toolkit. This program uses its runtime library, for memory and a stream.
-find_package(CUDAToolkit REQUIRED)
-add_executable(dot main.cpp)
-target_link_libraries(dot PRIVATE ops CUDA::cudart_static)
+find_package(CUDAToolkit)
+if(CUDAToolkit_FOUND)
+  add_executable(dot main.cpp)
+  target_link_libraries(dot PRIVATE ops CUDA::cudart_static)
+else()
+  message(WARNING "No CUDA toolkit was found, so only the library is built. Set CUDAToolkit_ROOT to build dot too.")
+endif()

@@ -13,7 +13,7 @@ from rtcbuild.runtime import dtypes
 from tests.support.needs import need
 from tests.support.projects import EXAMPLES, make_project, run, run_cli, succeeded
 
-STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-pthread"]
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror", "-pthread"]
 SOURCE = """
 template <int...> __global__ void k(const float*, float*, int, int, int, int, int, int, int) {}
 __global__ void nothing() {}
@@ -169,18 +169,20 @@ def test_shard_is_refused(project, tmp_path):
         c_files(tmp_path / "part.rtcb")
 
 
-def build_example(folder):
+def build_example(folder, generator, *programs):
     """Build a copy of the CMake example, and return its folder."""
-    need(all(map(shutil.which, ["cmake", "ninja", "nvcc"])), "needs CMake, Ninja and a CUDA toolkit on PATH")
+    need(all(map(shutil.which, ["cmake", *programs])), f"needs cmake, {', '.join(programs)} on PATH")
     example = shutil.copytree(EXAMPLES, folder / "examples", ignore=shutil.ignore_patterns("build")) / "08_cmake"
     flags = [f"-DCMAKE_{language}_FLAGS=-Wall -Wextra -Werror" for language in ("C", "CXX")]
-    succeeded(run("cmake", "-B", "build", "-G", "Ninja", f"-DPython_EXECUTABLE={sys.executable}", *flags, cwd=example))
+    succeeded(
+        run("cmake", "-B", "build", "-G", generator, f"-DPython_EXECUTABLE={sys.executable}", *flags, cwd=example)
+    )
     succeeded(run("cmake", "--build", "build", cwd=example))
     return example
 
 
 def test_cmake_example_builds_and_compiles_again_only_after_a_change(tmp_path):
-    example = build_example(tmp_path)
+    example = build_example(tmp_path, "Unix Makefiles", "make")
     assert "Building" not in succeeded(run("cmake", "--build", "build", cwd=example))
     template = example / "../01_first/templates/binary.cu.j2"
     template.write_text(template.read_text().replace("a = xs.at[k]", "a = -xs.at[k]"))

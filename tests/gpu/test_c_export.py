@@ -55,7 +55,8 @@ def call(tmp_path_factory):
 
 
 def test_cmake_example_runs(tmp_path):
-    assert "All results match" in succeeded(run(build_example(tmp_path) / "build/dot", timeout=60))
+    example = build_example(tmp_path, "Ninja", "ninja", "nvcc")
+    assert "All results match" in succeeded(run(example / "build/dot", timeout=60))
 
 
 def test_embedded_ptx_reads_the_constant_memory_that_the_call_fills(call):

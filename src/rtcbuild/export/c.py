@@ -137,7 +137,8 @@ def _definition(function: Function, number: int, only_shapes: bool) -> str:
 
 def _source(prefix: str, functions: Sequence[Function], names: Names) -> Iterator[str]:
     yield f'#ifdef __cplusplus\n#error "Compile {prefix}.c as C11. Only its header is also C++."\n#endif'
-    yield '#pragma GCC diagnostic ignored "-Woverlength-strings"'
+    # The images are long strings, and one file's locals may hide another's statics once they are joined.
+    yield "\n".join(f'#pragma GCC diagnostic ignored "-W{name}"' for name in ("overlength-strings", "shadow"))
     yield f'#include "{prefix}.h"'
     seen = {"types.h"}
     yield _pasted([_PARTS / "entry.h"], seen, set())

@@ -41,7 +41,8 @@ static rtcb_status bind_array(rtcb_call *call, rtcb_value *value, const char *na
   if (array->rank < 0 || array->rank > RTCBUILD_MAX_RANK) {
     return BAD_ARGUMENT("'%s' has rank %d, and must have from 0 to %d", name, array->rank, RTCBUILD_MAX_RANK);
   }
-  if (!rtcb_set_array(value, (uintptr_t)array->data, (int)array->dtype - 1, array->rank, array->shape, array->strides)) {
+  const int dtype = (int)array->dtype - 1;
+  if (!rtcb_set_array(value, (uintptr_t)array->data, dtype, array->rank, array->shape, array->strides)) {
     return BAD_ARGUMENT("'%s' has a negative size, or sizes or strides beyond any memory", name);
   }
   return value->count && !array->data ? BAD_ARGUMENT("'%s' has elements, but its data is NULL", name) : RTCB_OK;
@@ -69,9 +70,10 @@ static rtcb_status bind_label(rtcb_call *call, const stored_member *member, cons
     call->slots[binding->slot].integer = axis->keys[i];
     return RTCB_OK;
   }
-  return given > 0 && given <= argument->spelling_count
-             ? BAD_ARGUMENT("'%s' is %s, and must be one of %s", axis->name, argument->spellings[given - 1], axis->listing)
-             : BAD_ARGUMENT("'%s' is %" PRId64 ", and must be one of %s", axis->name, given, axis->listing);
+  if (given > 0 && given <= argument->spelling_count) {
+    return BAD_ARGUMENT("'%s' is %s, and must be one of %s", axis->name, argument->spellings[given - 1], axis->listing);
+  }
+  return BAD_ARGUMENT("'%s' is %" PRId64 ", and must be one of %s", axis->name, given, axis->listing);
 }
 
 static rtcb_status bind_argument(const attempt *at, rtcb_call *call, int index) {
@@ -85,7 +87,8 @@ static rtcb_status bind_argument(const attempt *at, rtcb_call *call, int index) 
   if (argument->kind == TAKES_NUMBER) return bind_number(call, value, argument->name, &given->number);
   if (argument->kind == TAKES_BYTES) {
     if (!given->bytes.data) return BAD_ARGUMENT("'%s' is NULL, and must be a struct", argument->name);
-    *value = (rtcb_value){.kind = RTCB_BYTES, .address = (uintptr_t)given->bytes.data, .count = (int64_t)given->bytes.size};
+    *value = (rtcb_value){.kind = RTCB_BYTES, .address = (uintptr_t)given->bytes.data,
+                          .count = (int64_t)given->bytes.size};
     return RTCB_OK;
   }
   if (argument->kind != TAKES_ARRAY && at->request->only_shapes) {
@@ -121,7 +124,8 @@ static rtcb_status bind_request(const attempt *at, rtcb_call *call) {
 static rtcbuild_status describe_outputs(const attempt *at, rtcb_call *call) {
   for (int i = 0; i < at->kernel->argument_count; i++) {
     const stored_argument *argument = &at->kernel->arguments[i];
-    if ((argument->kind != TAKES_OUTPUT && argument->kind != TAKES_OPTIONAL_OUTPUT) || !at->request->given[i].array) continue;
+    const int is_output = argument->kind == TAKES_OUTPUT || argument->kind == TAKES_OPTIONAL_OUTPUT;
+    if (!is_output || !at->request->given[i].array) continue;
     const rtcb_value *planned = &call->slots[at->route->bindings[i].slot];
     if (planned->rank > RTCBUILD_MAX_RANK) {
       BAD_ARGUMENT("'%s' would have rank %d, and the limit is %d", argument->name, planned->rank, RTCBUILD_MAX_RANK);

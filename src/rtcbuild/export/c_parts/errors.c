@@ -40,10 +40,12 @@ static void add_name(const live_group *group, int variant) {
   int count = 0;
   add_text("%s", member->name);
   for (int i = 0; i < member->axis_count; i++) {
-    if (labels[i]) add_text("%s%s=%s", count++ ? ", " : "[", member->axes[i].name, member->axes[i].labels[labels[i] - 1]);
+    const stored_axis *axis = &member->axes[i];
+    if (labels[i]) add_text("%s%s=%s", count++ ? ", " : "[", axis->name, axis->labels[labels[i] - 1]);
   }
   if (count) add_text("]");
-  if (variant >= 0) add_text(" for %s", __atomic_load_n(&group->variants[variant].image, __ATOMIC_RELAXED)->target->name);
+  if (variant < 0) return;
+  add_text(" for %s", __atomic_load_n(&group->variants[variant].image, __ATOMIC_RELAXED)->target->name);
 }
 
 static rtcbuild_status fail_to_launch(rtcb_status status, const live_group *group, int variant, const char *message) {

@@ -168,7 +168,9 @@ static rtcb_status make_group(const stored_member *member, rtcb_call *call, live
   size_t count = 0;
   rtcb_status status = labels_of_keys(member, call, labels);
   if (status) return status;
-  for (int i = 0; i < member->variant_count; i++) count += (size_t)has_labels(member, member->variants[i].labels, labels);
+  for (int i = 0; i < member->variant_count; i++) {
+    count += (size_t)has_labels(member, member->variants[i].labels, labels);
+  }
   live_group *group = calloc(1, sizeof *group + count * (sizeof(live_variant) + sizeof(rtcb_variant)));
   if (!group) return out_of_memory(call->message);
   group->core = (rtcb_group){.variants = (rtcb_variant *)(group->variants + count),
@@ -247,7 +249,7 @@ static rtcbuild_status rtcb_preload(int index) {
     loaded |= !status;
   }
   if (loaded) return RTCBUILD_OK;
-  rtcb_say(RTCB_NO_IMAGE, message, "the bundle has no image for device %d (%s, capability %s); a kernel's call says why",
+  rtcb_say(RTCB_NO_IMAGE, message, "the bundle has no image for device %d (%s, capability %s); a call says why",
            device->index, device->name, capability_of(device, text));
   return fail(RTCB_NO_IMAGE, "preload", message);
 }
