@@ -1,6 +1,6 @@
 """The command line, with the kernels of project/ acted out on the stand-in driver: `python -m tests.checking.played`.
 
-Each worker imports the main module, and so gets the actor too.
+Each worker imports the main module, which is how it gets the actor.
 """
 
 import ctypes
@@ -12,9 +12,6 @@ from pathlib import Path
 import numpy as np
 
 from rtcbuild.cli.main import main
-from tests.support.driver import Driver
-
-driver = Driver(os.environ["RTCBUILD_DRIVER"], Path(os.environ["STAND_IN_LOG"]))
 
 
 def floats(address, count):
@@ -66,7 +63,10 @@ def act(launch):
     actor(launch.pointer(0), launch.pointer(1), *numbers, launch.target.startswith("compute"))
 
 
-driver.on_launch(act)
-
 if __name__ == "__main__":
     sys.exit(main())
+else:
+    from tests.support.driver import Driver
+
+    driver = Driver(os.environ["RTCBUILD_DRIVER"], Path(os.environ["STAND_IN_LOG"]))
+    driver.on_launch(act)

@@ -1,6 +1,5 @@
 """The repository's kernels pass `rtcbuild test` and compute-sanitizer, and handle huge arrays and special values."""
 
-import os
 import re
 import shutil
 import sys
@@ -12,7 +11,6 @@ from tests.checking.planted import copy_project, keep_bugs
 from tests.support.projects import REPOSITORY, run, run_cli, succeeded
 
 SPEC = REPOSITORY / "kernels.yaml"
-JOBS = f"-j{min(8, os.cpu_count())}"
 COLS = 4096
 CHUNK_ROWS = 1 << 15
 
@@ -59,14 +57,15 @@ def sanitized_test(tool, *args):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
     sanitizer = ["compute-sanitizer", "--tool", tool, "--target-processes", "all", "--error-exitcode", "9"]
-    process = run(*sanitizer, sys.executable, "-m", "rtcbuild", "test", *args, "--arch=native", "--guard-bytes=0")
+    flags = ["--arch=native", "--guard-bytes=0", "-j1"]
+    process = run(*sanitizer, sys.executable, "-m", "rtcbuild", "test", *args, *flags)
     if "Device not supported" in process.stdout:
         pytest.skip("compute-sanitizer does not support this device")
     return process
 
 
 def test_every_image_agrees_with_its_reference():
-    output = succeeded(run_cli("test", SPEC, JOBS))
+    output = succeeded(run_cli("test", SPEC))
     assert re.search(r"^\d{3} images passed, 0 failed, 0 skipped", output, re.M) and "skipped:" not in output, output
     assert "compute_80" in output
 
@@ -76,7 +75,7 @@ def test_every_image_agrees_with_its_reference():
 )
 def test_the_sanitizer_finds_nothing(tool, kernels):
     """The kernels left out of the race check have no shared memory."""
-    process = sanitized_test(tool, SPEC, JOBS, *(f"--kernel={name}" for name in kernels))
+    process = sanitized_test(tool, SPEC, *(f"--kernel={name}" for name in kernels))
     assert re.search(r"SUMMARY: 0 (errors|hazards)", succeeded(process))
 
 

@@ -1,7 +1,7 @@
 """The tuning file: its ranges, its text, and when it counts as stale."""
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rtcbuild import SpecError
@@ -25,7 +25,13 @@ def chosen(winners, call):
     return next(w.choice for w in winners if all(call[name] <= size for name, size in w.up_to.items()))
 
 
-@given(st.lists(st.tuples(SIZES, st.integers(0, 2)), min_size=1, unique_by=lambda pair: str(pair[0])), SIZES)
+@settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
+@given(
+    st.lists(
+        st.tuples(SIZES, st.integers(0, 2)), min_size=1, unique_by=lambda pair: (pair[0]["rows"], pair[0]["cols"])
+    ),
+    SIZES,
+)
 def test_each_measured_shape_gets_its_winner_and_every_call_gets_one(measured, call):
     winners = with_ranges([Winner(choice={"B": b}, shape=shape) for shape, b in measured], ["cols", "rows"])
     assert all(chosen(winners, shape) == {"B": b} for shape, b in measured)

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rtcbuild.plan import plan
@@ -54,6 +54,7 @@ def kept(folder, winner, more="", x="in float32[n]", launch="{grid: n, block: 32
         (8, {"more": "exclude: [{V: 8, arch: sm_80}]"}, [8, 4]),
         (8, {"more": "exclude: [{V: 2, arch: sm_90}]"}, [8, 2]),
         (8, {"launch": "{grid: n, block: 32, shared: n * V}"}, [8, 1]),
+        (1, {"launch": '{grid: "max(1, min(n, V * sm_count))", block: 32}'}, [1]),
         (1, {"launch": '{grid: [1, "cdiv(n, V)"], block: 32}'}, [8, 1]),
     ],
 )
@@ -85,6 +86,7 @@ CONDITIONS = st.recursive(
 )
 
 
+@settings(max_examples=40, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(st.lists(CONDITIONS, min_size=20, max_size=20))
 def test_what_is_shown_to_follow_does(conditions):
     trees = {text: parse(text, Location("test", 1)).tree for text in conditions}

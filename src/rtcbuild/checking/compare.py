@@ -78,7 +78,7 @@ def _differs(got: NDArray[Any], expected: NDArray[Any], rtol: float, atol: float
     if rtol or atol:
         close = (np.abs(have - want) <= atol + rtol * np.abs(want)) & np.isfinite(want)
         if close.all():
-            return ~close
+            return np.zeros(got.shape, bool)
     if is_inexact(got.dtype.name):
         rounded = (want if got.dtype.kind == "c" else want.real).astype(got.dtype).astype(wide)
         same = ((have == rounded) | (np.isnan(have) & np.isnan(rounded))) & ((want.imag == 0) | (got.dtype.kind == "c"))

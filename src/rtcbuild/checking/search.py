@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from rtcbuild.checking.cases import Case, all_cases, extent, listed_cases
 from rtcbuild.checking.race import Race
-from rtcbuild.checking.subjects import Entrant, Session, Subject
+from rtcbuild.checking.session import Session
+from rtcbuild.checking.subjects import Entrant, Subject
 from rtcbuild.checking.suite import Examination, Examiner, Failure, Report
 from rtcbuild.checking.workers import Lost
 from rtcbuild.plan.groups import dimensions

@@ -1,26 +1,17 @@
-"""Decides what there is to run on this GPU, and builds it."""
+"""What is run, and on what. Workers import this, so it stays clear of the builder."""
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import rtcbuild
-from rtcbuild.builder.options import BuildOptions
-from rtcbuild.builder.pipeline import run_build
-from rtcbuild.builder.seams import Listener
-from rtcbuild.checking.cases import all_cases, listed_cases
-from rtcbuild.checking.inputs import check_ranges
-from rtcbuild.checking.workers import Gpu, Workers
-from rtcbuild.plan import plan
-from rtcbuild.plan.groups import Group, arguments, groups
-from rtcbuild.runtime.records import Image, variant_name
-from rtcbuild.runtime.targets import Target, describe_capability, image_refusal, refusal, usable
-from rtcbuild.spec.messages import error, quote
-from rtcbuild.spec.model import Kernel, Label, Spec, Struct, Test
+from rtcbuild.checking.workers import Gpu
+from rtcbuild.plan.groups import Group
+from rtcbuild.runtime.records import variant_name
+from rtcbuild.runtime.targets import describe_capability
+from rtcbuild.spec.model import Label, Test
 
 
 @dataclass(frozen=True)
@@ -62,109 +53,9 @@ class Subject:
     entrants: tuple[Entrant, ...]
 
 
-@dataclass(frozen=True)
-class Session:
-    """`left_out` says why, for each kernel or group that is not among the subjects."""
-
-    hardware: Hardware
-    workers: Workers
-    subjects: tuple[Subject, ...]
-    left_out: Mapping[str, str]
-
-
-@contextmanager
-def open_session(
-    spec: Spec, workers: Workers, options: BuildOptions, listener: Listener, bundle: Path | None = None
-) -> Iterator[Session]:
-    """Build the chosen kernels that have a test, for this GPU's targets alone, or else find them in `bundle`."""
-    kernels = [kernel for kernel in options.narrow(spec).kernels if not kernel.one_of]
-    tests = _tests(spec)
-    left_out = {kernel.name: "it has no 'test'" for kernel in kernels if kernel.name not in tests}
-    testable = tuple(kernel for kernel in kernels if kernel.name in tests)
-    planned = groups(plan(replace(spec, kernels=testable), max_images=options.max_images))
-    for group in planned:
-        _check_test(group, tests[group.kernel.name])
-
-    with tempfile.TemporaryDirectory(prefix="rtcbuild-") as folder, closing(workers):
-        workers.add(_Survey())
-        (hardware,) = [report for _, report in workers.run() if isinstance(report, Hardware)]
-        if bundle is None and (runnable := _narrowed(planned, hardware)):
-            bundle = Path(folder, f"{spec.name}.rtcb")
-            options = replace(options, output=bundle, kernel=None, tuning=False, for_shipping=False)
-            run_build(replace(spec, kernels=runnable), options, listener=listener)
-        images = _images(bundle, [kernel.name for kernel in testable]) if bundle else {}
-        subjects = []
-        for group in planned:
-            if bundle and (entrants := tuple(_entrants(group, images, hardware))):
-                subjects.append(Subject(group, tests[group.kernel.name], bundle, entrants))
-            else:
-                left_out[group.name] = f"it has no image for capability {describe_capability(hardware.capability)}"
-        yield Session(hardware, workers, tuple(subjects), left_out)
-
-
-class _Survey:
-    """Asks in a worker, because a GPU in exclusive mode serves only one process."""
+class Survey:
+    """The job of asking about the GPU. A worker does it, because a GPU in exclusive mode serves only one process."""
 
     def run(self, gpu: Gpu) -> Iterator[Hardware]:
         device = rtcbuild.Device()
         yield Hardware(device.name, device.capability, device.driver_version)
-
-
-def _tests(spec: Spec) -> dict[str, Test]:
-    """Return the tests by kernel. A member of a `one_of` that has none takes the `one_of`'s."""
-    members = {kernel.name: kernel.one_of for kernel in spec.kernels}
-    tests = {kernel.name: kernel.test for kernel in spec.kernels if kernel.test}
-    waiting = list(tests)
-    for name in waiting:
-        for member in members[name]:
-            if member not in tests:
-                tests[member] = tests[name]
-                waiting.append(member)
-    return tests
-
-
-def _check_test(group: Group, test: Test) -> None:
-    """Raise now what would otherwise come only after the build."""
-    for key in ("args", "launch"):
-        if getattr(group.kernel, key) is None:
-            raise error(test.at, f"a test needs the whole call, so give {quote(group.kernel.name)} its {quote(key)}")
-    for item in arguments(group.kernel):
-        if isinstance(item, Struct) and item.fields is None:
-            raise error(item.at, f"a test cannot make up the bytes of {quote(item.name)}; list the struct's fields")
-    if not test.file.is_file():
-        raise error(test.at, f"cannot find the reference's file, {test.file}; paths start from the spec's folder")
-    check_ranges(group.kernel, test)
-    all_cases(group, test)
-    listed_cases(group, test, test.tune_shapes)
-
-
-def _narrowed(planned: Sequence[Group], hardware: Hardware) -> tuple[Kernel, ...]:
-    kernels = {group.kernel.name: group.kernel for group in planned}
-    used = {(one.kernel.name, target) for group in planned for one in group.variants for target in one.targets}
-    targets = {
-        name: tuple(t for t in kernel.targets if (name, t) in used and refusal(t, hardware.capability) is None)
-        for name, kernel in kernels.items()
-    }
-    return tuple(replace(kernel, targets=targets[name]) for name, kernel in kernels.items() if targets[name])
-
-
-def _images(bundle: Path, kernels: Sequence[str]) -> dict[str, list[Image]]:
-    """Return the images by their variant's name."""
-    found: dict[str, list[Image]] = {}
-    with rtcbuild.load(bundle) as ops:
-        for image in (image for name in kernels if name in ops for image in ops.images(name)):
-            found.setdefault(variant_name(image.kernel, image.axes), []).append(image)
-    return found
-
-
-def _entrants(group: Group, images: Mapping[str, Sequence[Image]], hardware: Hardware) -> Iterator[Entrant]:
-    for variant in group.variants:
-        own = images.get(variant.name, ())
-        # A merged bundle can have a target twice, for different drivers. Pinning the target gets the better one.
-        loadable = list(dict.fromkeys(image.target for image in usable(own, hardware.capability, hardware.driver)))
-        for target in loadable:
-            yield Entrant(group.kernel.name, variant.labels, target, preferred=target == loadable[0])
-        for target, image in {image.target: image for image in own if image.target not in loadable}.items():
-            if refusal(Target(target), hardware.capability) is None:
-                obstacle = image_refusal(image, hardware.capability, hardware.driver)
-                yield Entrant(group.kernel.name, variant.labels, target, obstacle=obstacle)

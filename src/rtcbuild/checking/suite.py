@@ -9,7 +9,7 @@ from time import monotonic
 from rtcbuild.checking.cases import Case, all_cases
 from rtcbuild.checking.guards import GUARD_BYTES
 from rtcbuild.checking.inputs import ImpossibleCaseError
-from rtcbuild.checking.subjects import Entrant, Session, Subject
+from rtcbuild.checking.subjects import Entrant, Subject
 from rtcbuild.checking.trial import Trial
 from rtcbuild.checking.workers import Finished, Gpu, Lost, Workers
 from rtcbuild.spec.messages import error
@@ -129,12 +129,12 @@ class Examiner:
         return None
 
 
-def run_tests(session: Session, seed: int, guard_bytes: int) -> Iterator[Report]:
+def run_tests(workers: Workers, subjects: Sequence[Subject], seed: int, guard_bytes: int) -> Iterator[Report]:
     """Yield a report on each subject as it is finished."""
-    examiner = Examiner(session.workers, seed, guard_bytes)
-    for subject in session.subjects:
+    examiner = Examiner(workers, seed, guard_bytes)
+    for subject in subjects:
         examiner.add(subject, all_cases(subject.group, subject.test))
-    for job, news in session.workers.run():
+    for job, news in workers.run():
         assert isinstance(job, Examination)
         if report := examiner.hear(job, news):
             yield report

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from rtcbuild.builder.options import BuildOptions
-from rtcbuild.checking.subjects import Session, open_session
+from rtcbuild.checking.session import Session, open_session
 from rtcbuild.checking.workers import Workers
 from rtcbuild.cli import UsageError
 from rtcbuild.cli.build import Terminal, ending_tidily

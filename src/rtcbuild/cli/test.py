@@ -22,7 +22,7 @@ A kernel names its NumPy reference in the spec:
 examples:
   rtcbuild test kernels.yaml --junit report.xml
   rtcbuild test kernels.yaml --bundle build/ops.rtcb
-  compute-sanitizer --error-exitcode 1 rtcbuild test kernels.yaml --guard-bytes 0 --lineinfo"""
+  compute-sanitizer --error-exitcode 1 rtcbuild test kernels.yaml -j1 --guard-bytes 0 --lineinfo"""
 _MOST_GUARD_BYTES = 1 << 30
 
 
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--bundle builds nothing, so it does not go with --compiler or --lineinfo")
     with on_gpu.session_for(args, bundle=args.bundle, lineinfo=args.lineinfo) as (spec, session):
         finished: dict[int, Report] = {}
-        for report in run_tests(session, args.seed, args.guard_bytes):
+        for report in run_tests(session.workers, session.subjects, args.seed, args.guard_bytes):
             finished[id(report.subject)] = report
             if not args.quiet:
                 count = f"{len(finished)}/{len(session.subjects)}"

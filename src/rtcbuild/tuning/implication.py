@@ -124,10 +124,14 @@ def at_most(small: ast.expr, large: ast.expr) -> bool:
     match small, large:
         case ast.Constant(value=int(first)), ast.Constant(value=int(second)):
             return first <= second
-        case ast.Call(func=ast.Name(id="min"), args=options), _:
-            return any(at_most(option, large) for option in options)
         case ast.Call(func=ast.Name(id="max"), args=options), _:
             return all(at_most(option, large) for option in options)
+        case _, ast.Call(func=ast.Name(id="min"), args=options):
+            return all(at_most(small, option) for option in options)
+        case _, ast.Call(func=ast.Name(id="max"), args=options) if any(at_most(small, one) for one in options):
+            return True
+        case ast.Call(func=ast.Name(id="min"), args=options), _:
+            return any(at_most(option, large) for option in options)
         case ast.Call(func=ast.Name(id="cdiv"), args=[a, b]), ast.Call(func=ast.Name(id="cdiv"), args=[c, d]):
             return at_most(a, c) and at_most(d, b)
         case ast.BinOp(left=a, op=ast.Mult(), right=b), ast.BinOp(left=c, op=ast.Mult(), right=d):
