@@ -21,6 +21,7 @@ def adopt_cpu_tensors(torch, driver):
 
     class CpuTensors(Library):
         def describe(self, tensor):
+            assert not (tensor.requires_grad and torch.is_grad_enabled()), "the launcher refuses this on a GPU"
             return tensor.data_ptr(), self.dtype_code(tensor.dtype), 0, False, tuple(tensor.shape), tensor.stride()
 
         def allocate(self, like, request):

@@ -99,6 +99,7 @@ def test_backward_kernel_can_be_attached(torch, bundle, start):
     ops.scale(x).sum().backward()
     torch.compile(lambda x: ops.scale(x, by=5.0).sum(), fullgraph=True, backend="aot_eager")(x).backward()
     assert x.grad.tolist() == [7] * 4
+    assert set(torch.library.opcheck(ops.scale.default, (x,)).values()) == {"SUCCESS"}
 
 
 def test_written_view_is_refused_and_never_copied(torch, ops, start):

@@ -79,6 +79,22 @@ kernels:
     launch: {{grid: 1, block: 1}}
   either:
     one_of: [short, long]
+  pairs:
+    source: k.cu
+    entry: sized
+    args: {{}}
+    inputs: {{x: "in float32[n, 2]", y: "out float32[n]"}}
+    launch: {{grid: 1, block: 1}}
+  others:
+    source: k.cu
+    entry: sized
+    dtypes: [float32, float64]
+    params: {{D: [3, 4]}}
+    args: {{}}
+    inputs: {{x: "in T[n, D]", y: "out T[D]"}}
+    launch: {{grid: 1, block: 1}}
+  any_width:
+    one_of: [pairs, others]
   effect:
     source: k.cu
     entry: sized
@@ -134,6 +150,12 @@ def test_one_of_is_traced_only_where_its_members_agree(torch, ops, adopt_cpu_ten
         assert outline([ops.either(x, x.char())]) == [((3,), torch.float)]
     with pytest.raises(rtcbuild.ArgumentError, match="outputs differ"):
         ops.either(torch.ones(5, device="meta"), x.char())
+
+
+def test_one_of_is_traced_as_the_member_that_takes_the_call(torch, ops, adopt_cpu_tensors):
+    adopt_cpu_tensors()
+    for x in (torch.ones(7, 2), torch.ones(7, 3), torch.ones(7, 4).double()):
+        assert outline([ops.any_width(x.to("meta"))]) == outline([ops.any_width(x)])
 
 
 def test_kernel_that_writes_no_tensor_is_not_compiled_away(torch, ops, adopt_cpu_tensors, driver):

@@ -63,6 +63,7 @@ class Shapes:
         self._slots = member.call.by_name
         self._axes = {axis.name: axis for axis in member.record.axes}
         self._lets: Mapping[str, str] = member.record.call.get("lets", {})
+        self._compiles = member.modules.store.compiles
         self._given, self._unknown = given, unknown
         passed = [slot for name, slot in self._slots.items() if isinstance(given.get(name), torch.Tensor)]
         self._arrays = sorted(passed, key=lambda slot: "required" not in slot)
@@ -87,8 +88,18 @@ class Shapes:
         if allowed and (dtype := dtypes.canonical(tensor.dtype)) not in allowed:
             raise ArgumentError(f"'{array['name']}' has dtype {dtype}, and must have {listing(allowed)}")
         starred = any(dim.startswith("*") for dim in dims or ())
-        if dims is not None and (tensor.dim() < len(dims) - 1 if starred else tensor.dim() != len(dims)):
+        if dims is None:
+            return
+        has_rank = tensor.dim() >= len(dims) - 1 if starred else tensor.dim() == len(dims)
+        if not (has_rank and all(self._fits(array, position) for position in range(len(dims)))):
             raise ArgumentError(f"'{array['name']}' has shape {tuple(tensor.shape)}, and must have [{', '.join(dims)}]")
+
+    def _fits(self, array: Mapping[str, Any], position: int) -> bool:
+        """Check a size that tells the members of a `one_of` apart. The launch checks the rest."""
+        dim = array["dims"][position]
+        listed = dim in self._axes and self._slots[dim].get("open") and not self._compiles
+        allowed = [int(dim)] if dim.isdecimal() else self._axes[dim].labels if listed else None
+        return allowed is None or any(self._cut(array, position)[0] == size for size in allowed)
 
     def _is_present(self, name: str) -> bool:
         return "optional" not in self._slots.get(name, ()) or self._given.get(name, False) is not False
@@ -104,17 +115,19 @@ class Shapes:
         if dim.startswith("*"):
             for array in self._arrays:
                 if dim in (array["dims"] or ()):
-                    return self._cut(array, dim)
+                    return self._cut(array, array["dims"].index(dim))
         try:
-            return [self._integer(_parse(dim.removeprefix("*")))]
+            size = self._value(_parse(dim.removeprefix("*")))
         except _KnownAtLaunch:
             return [self._unknown(dim)]
+        by_label = dim.removeprefix("*") in self._axes and isinstance(size, _Choice) and isinstance(size.label, int)
+        return [size.label if by_label else _number(size)]
 
-    def _cut(self, array: Mapping[str, Any], dim: str) -> list[Any]:
+    def _cut(self, array: Mapping[str, Any], position: int) -> list[Any]:
         """Return the sizes of a tensor that one declared dimension stands for."""
         dims, shape = array["dims"], list(self._given[array["name"]].shape)
-        position, extra = dims.index(dim), len(shape) - len(dims)
-        if dim.startswith("*"):
+        extra = len(shape) - len(dims)
+        if dims[position].startswith("*"):
             return shape[position : position + extra + 1]
         return [shape[position + extra * any(before.startswith("*") for before in dims[:position])]]
 
@@ -135,7 +148,8 @@ class Shapes:
             if array["dtype"] == name:
                 return self._given[array["name"]].dtype
             if gives(array, name):
-                return reduce(operator.mul, self._cut(array, name if name in array["dims"] else f"*{name}"), 1)
+                position = [dim.removeprefix("*") for dim in array["dims"]].index(name)
+                return reduce(operator.mul, self._cut(array, position), 1)
         axis = self._axes.get(name)
         if axis and len(axis.labels) == 1:
             return axis.labels[0]
