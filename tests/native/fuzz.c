@@ -147,6 +147,7 @@ static void call_damaged(void) {
     damaged_and_refused++;
   } else {
     damaged_and_run++;
+    EXPECT(reads_only_earlier_registers(program)); /* No sanitizer here sees a read of what was never written. */
     call_once(0);
   }
   *program = sound;

@@ -22,6 +22,7 @@ rtcb_program *make_program(int slot_count, int is_select);
 /* Replaces an instruction by another that is valid there. */
 void rewrite(rtcb_program *program, int index, int slot_count, int is_select);
 void damage(rtcb_program *program);
+int reads_only_earlier_registers(const rtcb_program *program);
 
 /* fuzz_driver.c */
 extern const rtcb_device fuzz_device;

@@ -42,8 +42,9 @@ int64_t hostile_integer(void) {
   switch (below(8)) {
     case 0: return (int64_t)random_bits();
     case 1: return (int64_t)-near_power;
-    case 2: case 3: return (int64_t)near_power;
-    case 4: return -below(4);
+    case 2: return (int64_t)near_power;
+    case 3: return one_in(2) ? INT64_MIN : INT64_MAX;
+    case 4: return -below(3);
     default: return below(6);
   }
 }
@@ -115,6 +116,17 @@ static int commit_of(const rtcb_program *program) {
   int commit = 0;
   while (commit < program->length && program->code[commit].op != RTCB_OP_COMMIT) commit++;
   return commit;
+}
+
+int reads_only_earlier_registers(const rtcb_program *program) {
+  for (int index = 0; index < program->length; index++) {
+    const rtcb_instruction *at = &program->code[index];
+    const int32_t operands[] = {at->a, at->b, at->c, at->d};
+    for (int i = 0; forms[at->op].operands[i]; i++) {
+      if (forms[at->op].operands[i] == 'r' && operands[i] >= program->constant_count + index) return 0;
+    }
+  }
+  return 1;
 }
 
 /* Half of all offsets are as near to the end as the validator allows, which `rewrite` finds by asking it. */

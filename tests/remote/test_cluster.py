@@ -5,6 +5,7 @@ import os
 import pickle
 import random
 import shutil
+import signal
 import socket
 import sys
 import sysconfig
@@ -175,7 +176,10 @@ def test_build_finishes_when_a_worker_is_killed(dask, project, local_bytes, tmp_
                     lost.extend(*client.processing(workers=[victim]).values())
                 dask.remove_worker(victim)
 
-    assert build_on(dask, project, tmp_path, Killer()).bundle.read_bytes() == local_bytes
+    with Cluster(dask.address, Warnings()) as cluster:
+        dask.workers[victim].process.send_signal(signal.SIGSTOP)  # Else it might finish its share before it is killed.
+        options = BuildOptions(cache_dir=tmp_path / "cache", output=tmp_path / "out.rtcb")
+        assert run_build(project.spec, options, listener=Killer(), executor=cluster).bundle.read_bytes() == local_bytes
     assert lost, "the worker had no job when it died"
 
 

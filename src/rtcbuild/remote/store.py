@@ -12,11 +12,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rtcbuild.builder.seams import Listener
 from rtcbuild.remote.urls import shown
 from rtcbuild.runtime.errors import CompileError, SpecError
+
+if TYPE_CHECKING:
+    from rtcbuild.builder.seams import Listener
 
 _FOLDER = "rtcbuild-1"
 _THREADS = 16
