@@ -97,7 +97,8 @@ typedef struct {
   int32_t constant_count, length, text_count, parameter_count, buffer_bytes;
 } rtcb_program;
 
-/* Returns NULL if the program can do no harm to the host, whatever the arguments; otherwise what is wrong. */
+/* Returns NULL if running the program stays within its own memory, whatever the arguments; otherwise what is wrong.
+ * That its parameters are the image's is a matter of trust, as the image itself is. */
 const char *rtcb_validate(const rtcb_program *program, int slot_count, int is_select);
 
 /* Devices and loaded code */
@@ -157,7 +158,7 @@ typedef struct {
   int slot_count, arena_used;
   int overrides; /* Which parts of `geometry` the caller gave. */
   rtcb_geometry geometry;
-  /* From rtcb_select: the choice on each axis, -1 on a tune axis that is free; and the sizes that tuning goes by. */
+  /* From rtcb_select: the choice on each axis, 0 on a tune axis that is free; and the sizes that tuning goes by. */
   int64_t keys[RTCB_MAX_KEYS], extents[RTCB_MAX_KEYS];
   /* From rtcb_choose. */
   const rtcb_program *program;
