@@ -45,7 +45,7 @@ def check_contents(array: Array, dtype: str, ctype: CType, variant: str) -> None
     if array.role != "in" or array.strided:
         remedy = "the call copies an array into such a variable, so declare it 'in' and not 'strided'"
         raise disagreement(array, f"'{array.role}{' strided' * array.strided}'", ctype, variant, remedy)
-    if not array.reinterpret and not _is_dtype(dtype, ctype):
+    if not array.reinterpret and not is_dtype(dtype, ctype):
         raise disagreement(array, f"an array of {dtype}", ctype, variant, _other_dtype(ctype))
 
 
@@ -66,7 +66,7 @@ def spelled(ctype: CType) -> str:
     return named or (element if ctype.dtype else f"a struct of {ctype.size} bytes")
 
 
-def _is_dtype(dtype: str | None, ctype: CType) -> bool:
+def is_dtype(dtype: str | None, ctype: CType) -> bool:
     if ctype.lanes != 1:
         return ctype.lanes == 2 and dtype in _PAIRS and _PAIRS[dtype] == ctype.dtype
     return dtype == ctype.dtype or (ctype.char and dtype == "uint8")
@@ -75,7 +75,7 @@ def _is_dtype(dtype: str | None, ctype: CType) -> bool:
 def _pointer_remedy(array: Array, dtype: str | None, ctype: CType) -> str | None:
     if ctype.kind != "pointer":
         return f"declare it {_declaration(ctype)}, or change the source"
-    return None if array.reinterpret or ctype.tag == "void" or _is_dtype(dtype, ctype) else _other_dtype(ctype)
+    return None if array.reinterpret or ctype.tag == "void" or is_dtype(dtype, ctype) else _other_dtype(ctype)
 
 
 def _other_dtype(ctype: CType) -> str:
@@ -85,7 +85,7 @@ def _other_dtype(ctype: CType) -> str:
 
 def _by_value(argument: Argument, dtype: str | None, ctype: CType) -> tuple[str, bool]:
     if isinstance(argument, Scalar):
-        return str(dtype), ctype.kind in ("scalar", "struct") and _is_dtype(dtype, ctype)
+        return str(dtype), ctype.kind in ("scalar", "struct") and is_dtype(dtype, ctype)
     if isinstance(argument, Null):
         return "null", ctype.kind == "pointer"
     if isinstance(argument, Struct):

@@ -11,7 +11,7 @@ from rtcbuild.lower.interface import Interface, Place, is_given
 from rtcbuild.runtime import dtypes
 from rtcbuild.spec import expressions
 from rtcbuild.spec.messages import error, quote
-from rtcbuild.spec.model import Array, Expr, Location
+from rtcbuild.spec.model import Array, Dim, Expr, Location
 from rtcbuild.spec.values import DType, Labelled, Value
 
 Convert = Callable[[Value, Location], int]
@@ -50,6 +50,7 @@ class Expressions:
         self.code = code
         self.scope = scope
         self.fixed = _DTYPE_NAMES.union(scope)
+        self.unplanned = set(interface.planned)  # So far their slots hold only what the caller passed.
         self._open: list[str] = []
         self._names = cache(expressions.names)
 
@@ -58,6 +59,12 @@ class Expressions:
             return self.lower(expr.tree, expr)
         except RecursionError:
             raise error(expr.at, f"{quote(expr.text)} is nested too deeply through its lets; simplify them") from None
+
+    def size(self, dim: Dim) -> Operand:
+        axis = self.interface.axes.get(dim.size.text)
+        if axis and axis.kind == "param" and self.is_fixed(dim.size.tree):
+            return self.constant(dim.size.tree, dim.size.at, _size_that_chooses)
+        return self.integer(dim.size)
 
     def is_fixed(self, node: ast.expr) -> bool:
         return self._names(node) <= self.fixed
@@ -145,10 +152,10 @@ class Expressions:
         inexact = self._names(scalar.dtype.tree) <= {*_DTYPE_NAMES, *self.scope} and not is_integer(
             self.dtype(scalar.dtype)
         )
-        if inexact or not isinstance(scalar.default, int | None):
-            raise error(
-                expr.at, f"in {quote(expr.text)}: {quote(name)} is not an integer, and expressions take no other"
-            )
+        default = scalar.default or 0
+        if inexact or not (isinstance(scalar.default, int | None) and default in expressions.INT64):
+            why = "is not an integer that int64 holds, and expressions take no other"
+            raise error(expr.at, f"in {quote(expr.text)}: {quote(name)} {why}")
         passed = self.passed_integer(name)
         return (
             passed
@@ -166,6 +173,12 @@ class Expressions:
     def is_present(self, array: Array) -> Operand:
         """Say whether the array's slot is filled now. An output's is once it has been planned."""
         return 1 if is_given(array) else self.code.emit("IS_KIND", self.interface.slot[array.name], ARRAY)
+
+    def is_to_allocate(self, array: Array) -> Operand:
+        """Say whether the launch must allocate an array that has not been planned yet."""
+        if array.role == "scratch":
+            return 1
+        return self.code.emit("IS_KIND", self.interface.slot[array.name], WANTED if array.optional else ~ARRAY)
 
     def size_at(self, place: Place) -> Operand:
         op, operand = ("PRODUCT", place.cut) if place.dim.starred else ("DIMENSION", place.index)
@@ -234,12 +247,22 @@ class Expressions:
 
     def stride(self, array: Array, position: int) -> Operand:
         """Return the stride of a declared dimension. A starred group counts as one."""
-        slot, name = self.interface.slot[array.name], array.name
         if array.dims is None:
-            return self.code.emit(
-                "STRIDE", slot, position, message=f"'{name}' is {{v{slot}}}, with no dimension {position}"
-            )
+            slot = self.interface.slot[array.name]
+            message = f"'{array.name}' is {{v{slot}}}, with no dimension {position}"
+            return self.code.emit("STRIDE", slot, position, message=message)
         place = Place(array, position % len(array.dims))
+        if array.name not in self.unplanned:
+            return self._stride_at(place)
+        to_allocate = self.is_to_allocate(array)
+        coming: Operand = 1
+        with self.code.only_if(to_allocate):
+            for dim in array.dims[place.position + 1 :]:
+                coming = self.arithmetic("MULTIPLY", self.code.value("MAX", self.size(dim), 1), coming, dim.size)
+        return self.code.value("PICK", to_allocate, coming, self._stride_at(place))
+
+    def _stride_at(self, place: Place) -> Operand:
+        slot, name = self.interface.slot[place.array.name], place.array.name
         if not place.dim.starred:
             return self.code.emit("STRIDE", slot, place.index)
         message = (
@@ -251,6 +274,18 @@ class Expressions:
 
 def is_integer(dtype: str) -> bool:
     return dtype == "bool" or "int" in dtype
+
+
+def _size_that_chooses(value: Value, at: Location) -> int:
+    """A dimension chooses a params axis by its label, where that is a number."""
+    size = _label_or_integer(value, at)
+    if isinstance(value, Labelled) and isinstance(value.value, int) and value.value != size:
+        raise error(
+            at,
+            f"this dimension could be the label {size} or its value {value.value}; "
+            f"add '.value' for the value, or make the value a record, as in {size}: {{N: {value.value}}}",
+        )
+    return size
 
 
 def _label_or_integer(value: Value, at: Location) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rtcbuild.compilers.jobs import Function
-from rtcbuild.lower.assembler import ARRAY, WANTED, Assembler, Operand
+from rtcbuild.lower.assembler import Assembler, Operand
 from rtcbuild.lower.describe import shape_text
 from rtcbuild.lower.expressions import Expressions
 from rtcbuild.lower.interface import Interface, Place, is_given
@@ -49,24 +49,20 @@ def lower_image(
         """What is resident is known only once the block is."""
         return "max_active_blocks" in interface.reads(*exprs)
 
-    planned = [
-        array for array in interface.arrays.values() if array.role in ("out", "scratch") and array.dims is not None
-    ]
+    planned = interface.planned.values()
     late = [array for array in planned if is_late(*(dim.size for dim in array.dims or ()))]
     places = [Place(array, position) for array in interface.passed for position in range(len(array.dims or ()))]
     places = [place for place in places if place.dim.size.text not in interface.dimensions]
     requires, whens = list(_conjuncts(kernel.require)), list(_conjuncts(kernel.when))
-    outputs = {array.name for array in planned}
 
     for array in interface.passed:
-        _check_dtype(values, array, parameters.dtype(array))
+        _check_dtype(values, array, parameters.accepted(array))
     parameters.pack_passed()
     for name in interface.dimensions:  # Now, while the outputs' slots still show what the caller passed.
         values.name(name, interface.places[name][0].dim.size)
     _check_sizes(values, (place for place in places if not is_late(place.dim.size)))
-    _check(values, "REQUIRE", (one for one in requires if not is_late(one) and not interface.reads(one) & outputs))
+    _check(values, "REQUIRE", (one for one in requires if not is_late(one)))
     _plan(values, (array for array in planned if array.role == "out" and array not in late))
-    _check(values, "REQUIRE", (one for one in requires if not is_late(one) and interface.reads(one) & outputs))
     if not any(array.role == "out" for array in late):
         code.emit("STOP_IF_EMPTY")
     _check(values, "WHEN", (one for one in whens if not is_late(one)))
@@ -107,12 +103,12 @@ def _check(values: Expressions, op: str, conditions: Iterable[Expr]) -> None:
             return  # As with `and`, what follows may make no sense for this variant.
 
 
-def _check_dtype(values: Expressions, array: Array, dtype: str | None) -> None:
-    if dtype is not None:
-        slot, text = values.interface.slot[array.name], array.dtype.text
+def _check_dtype(values: Expressions, array: Array, accepted: Sequence[str]) -> None:
+    if accepted:
+        slot, text, dtype = values.interface.slot[array.name], array.dtype.text, " or ".join(accepted)
         origin = f" ({text})" if text != dtype and values.interface.kernel.args is not None else ""
         message = f"'{array.name}' has dtype {{d{slot}}}, and must have {dtype}{origin}"
-        values.code.emit("CHECK_DTYPE", slot, 1 << dtypes.CODES[dtype], message=message)
+        values.code.emit("CHECK_DTYPE", slot, sum(1 << dtypes.CODES[name] for name in accepted), message=message)
 
 
 def _check_sizes(values: Expressions, places: Iterable[Place]) -> None:
@@ -120,7 +116,7 @@ def _check_sizes(values: Expressions, places: Iterable[Place]) -> None:
         array, text = place.array, place.dim.size.text
         slot = values.interface.slot[array.name]
         with values.code.only_if(values.is_present(array)):
-            wanted = values.integer(place.dim.size)
+            wanted = values.size(place.dim)
             which = "" if text == str(wanted) else f", where {text} is {wanted}"
             message = f"'{array.name}' has shape {{s{slot}}}, and must have {shape_text(array)}{which}"
             values.code.emit("REQUIRE_EQUAL", values.size_at(place), wanted, message=message)
@@ -149,14 +145,14 @@ def _plan(values: Expressions, arrays: Iterable[Array]) -> None:
     code = values.code
     for array in arrays:
         slot = values.interface.slot[array.name]
-        needed = 1 if array.role == "scratch" else code.emit("IS_KIND", slot, WANTED if array.optional else ~ARRAY)
-        with code.only_if(needed):
-            sizes = [values.integer(dim.size) for dim in array.dims or ()]
+        with code.only_if(values.is_to_allocate(array)):
+            sizes = list(map(values.size, array.dims or ()))
             code.emit("NEW_ARRAY", slot, dtypes.CODES[values.dtype(array.dtype)], int(array.role == "scratch"))
             for dim, size in zip(array.dims or (), sizes, strict=True):
                 message = f"'{array.name}' {{e0}}: {dim.size.text} is {size}"
                 models = values.interface.binders(dim.size.text) if dim.starred else []
                 _extend(values, slot, size, [p for p in models if p.dim.starred and p.array is not array], message)
+        values.unplanned.remove(array.name)
 
 
 def _extend(values: Expressions, slot: int, size: Operand, models: Sequence[Place], message: str) -> None:

@@ -90,22 +90,28 @@ class Interface:
         self.arguments = {one.name: one for part in as_written for one in flattened(part)}
         self.arrays = {name: one for name, one in self.arguments.items() if isinstance(one, Array)}
         self.passed = [array for array in self.arrays.values() if array.role != "scratch"]
-        self.outputs = [array for array in self.passed if array.role == "out"]
+        self.planned = {
+            name: array
+            for name, array in self.arrays.items()
+            if array.role in ("out", "scratch") and array.dims is not None
+        }
         self.scalars = {name: one for name, one in self.arguments.items() if isinstance(one, Scalar)}
-        self.defined = dict(kernel.lets)
-        for name, scalar in self.scalars.items():
-            # In `n: int32 := n // 4` the name keeps its meaning, and only the parameter is computed.
-            if scalar.computed and name not in names(scalar.computed.tree) and name not in self.axes:
-                self.defined[name] = scalar.computed
         self.places: dict[str, list[Place]] = {}
         for array in self.arrays.values():
             for position, dim in enumerate(array.dims or ()):
                 if isinstance(dim.size.tree, ast.Name):
                     self.places.setdefault(dim.size.tree.id, []).append(Place(array, position))
+        computed = {name: one.computed for name, one in self.scalars.items() if one.computed and name not in self.axes}
+        self.defined = {**kernel.lets, **computed}
+        # In `n: int32 := n // 4` the dimension keeps its meaning, and only the parameter is computed.
+        for name in [name for name, expr in computed.items() if name in self.places and name in self.reads(expr)]:
+            del self.defined[name]
         taken = {*self.axes, *self.defined, *DEVICE_NAMES, *TARGET_NAMES}
         self.dimensions = [name for name in self.places if name not in taken]
         self.slots, self.positional = self._ordered(list(self._slots()))
         self.slot = {slot.name: position for position, slot in enumerate(self.slots)}
+        in_order = (self.arrays[slot.name] for slot in self.slots if slot.kind == "array")
+        self.outputs = [array for array in in_order if array.role == "out"]  # As the call returns them.
         self._check_limits()
 
     def binders(self, name: str) -> list[Place]:
@@ -122,7 +128,7 @@ class Interface:
         return sorted(found, key=lambda array: not is_given(array))
 
     def reads(self, *exprs: Expr | None) -> set[str]:
-        """Return the names that expressions read, directly or through lets."""
+        """Return the names that expressions read, directly, through lets, or through an array to allocate."""
         found: set[str] = set()
         waiting = [name for expr in exprs if expr for name in names(expr.tree)]
         while waiting:
@@ -130,6 +136,8 @@ class Interface:
                 found.add(name)
                 if name in self.defined and name not in self.axes:
                     waiting += names(self.defined[name].tree)
+                elif name in self.planned:
+                    waiting += (used for dim in self.planned[name].dims or () for used in names(dim.size.tree))
         return found
 
     @cached_property

@@ -52,6 +52,15 @@ class Parameters:
         is_any = self._values.interface.kernel.args is None and argument.dtype.text == ANY
         return None if is_any else self._values.dtype(argument.dtype)
 
+    def accepted(self, array: Array) -> list[str]:
+        """Return the dtypes that an array may have, or none if any will do."""
+        dtype = self.dtype(array)
+        if dtype is None or self._values.interface.kernel.args is not None or array.name not in self._own:
+            return [dtype] if dtype else []
+        # Without `args`, a pointer takes whatever `args` could have declared for it.
+        ctype = self.homes[array.name].ctype
+        return [name for name in dtypes.NAMES if name == dtype or agreement.is_dtype(name, ctype)]
+
     def pack_passed(self) -> None:
         """Pack, and so check, the scalars and structs that the caller gives."""
         interface = self._values.interface
@@ -117,11 +126,8 @@ class Parameters:
 
     def _check_room(self, array: Array, ctype: CType) -> None:
         """An array whose size the build knows must fit its variable. Any other is checked at the call."""
-        sizes = [dim.size for dim in array.dims or ()]
-        if all(self._values.is_fixed(size.tree) for size in sizes):
-            count = math.prod(
-                expressions.integer(expressions.evaluate(s.tree, self._values.scope, s.at), s.at) for s in sizes
-            )
+        if all(self._values.is_fixed(dim.size.tree) for dim in array.dims or ()):
+            count = math.prod(size for size in map(self._values.size, array.dims or ()) if isinstance(size, int))
             if (needed := count * dtypes.SIZES[self._values.dtype(array.dtype)]) > ctype.size:
                 declared = f"with {needed} bytes"
                 raise agreement.disagreement(array, declared, ctype, self._variant, "make their sizes agree")

@@ -97,11 +97,11 @@ class _Request:
             self._rule(self._between(size, 1, 2**32), f"each size must be from 1 to 2**32, and one is {size}")
         if spec.shape is None and spec.strides is None:
             strides = [self._op("MULTIPLY", values.stride(array, i), self._size) for i in range(len(shape) - 1)]
-            if array.strided:
-                last = values.stride(array, -1)
-                self._rule(self._between(last, 1, 1), f"the last dimension must have a stride of 1, not {last}")
         else:
             strides = self._own_view(shape)
+        if spec.shape is None and array.strided:
+            last = values.stride(array, -1)
+            self._rule(self._between(last, 1, 1), f"the last dimension must have a stride of 1, not {last}")
         for stride in strides:
             rule = f"each stride must be a multiple of {self._multiple} bytes, and one is {stride} bytes"
             self._rule(values.code.negation(self._op("MODULO", stride, self._multiple)), rule)

@@ -129,6 +129,7 @@ class Stream(Resource):
 
     def wait(self, event: Event) -> None:
         """Make later work on this stream wait for the event."""
+        _check_event(event, "wait")
         launcher.drive(self.device_index, "stream_wait", "waiting for an event", (self.handle, event.handle, 0))
 
     def __cuda_stream__(self) -> tuple[int, int]:
@@ -167,10 +168,16 @@ class Event(Resource):
 
     def elapsed_ms(self, later: Event) -> float:
         """Wait for `later`, and return the milliseconds from this event to it."""
+        _check_event(later, "elapsed_ms")
         later.synchronize()
         what = "timing two events, which must both have been recorded,"
         (bits,) = launcher.drive(self.device_index, "event_elapsed", what, (None, self.handle, later.handle))
         return float(struct.unpack("f", struct.pack("I", bits))[0])
+
+
+def _check_event(event: object, method: str) -> None:
+    if not isinstance(event, Event):
+        raise ArgumentError(f"{method}(): {event!r} is not an event of rtcbuild; make one with Device.event()")
 
 
 def handle_of(stream: object) -> int:

@@ -23,7 +23,7 @@ from rtcbuild.runtime.libraries import (
     is_immutable,
     library_for,
 )
-from rtcbuild.runtime.memory import TYPESTRS, Allocation, DeviceArray, copy_in, copy_out, reach
+from rtcbuild.runtime.memory import ON_A_GPU, TYPESTRS, Allocation, DeviceArray, copy_in, copy_out, reach
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from rtcbuild.runtime.programs import Call
 
 _DEVICE_OF_POINTER = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, and HIP's too.
-_ON_A_GPU = (2, 10, 13)  # DLPack's CUDA, ROCm and managed memory.
 
 # Arrays of libraries that do not know of our stream, each kept until the launch that reads it has run.
 _in_use: deque[tuple[Event, list[object]]] = deque()
@@ -74,7 +73,7 @@ class _Operand:
             self.stream = self.library.current_stream(self.device)
         elif hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
             place, self.device = map(int, array.__dlpack_device__())
-            if place not in _ON_A_GPU:
+            if place not in ON_A_GPU:
                 raise ArgumentError(
                     f"is on {'the cpu' if place in (1, 3) else 'another kind of device'}; move it to the GPU"
                 )

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from _thread import get_ident
+
 from rtcbuild.runtime.errors import ArgumentError
 from rtcbuild.runtime.extension import launcher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import TypeVar
+    from collections.abc import Callable, Iterable
+    from typing import Any, TypeVar
 
     from rtcbuild.runtime.plans import Plan
 
     Hook = TypeVar("Hook", bound=Callable[[Plan], object])
 
 _hooks: list[Callable[[Plan], object]] = []
+# The threads that are inside a hook. Telling hooks of their own launches would never end.
+_inside: set[int] = set()
 
 
 def add_launch_hook(hook: Hook) -> Hook:
@@ -35,4 +39,18 @@ def remove_launch_hook(hook: Callable[[Plan], object]) -> None:
 
 def before(plan: Plan) -> list[Callable[[], object]]:
     """Run the hooks, and return what they want called afterwards."""
-    return [after for hook in tuple(_hooks) if callable(after := hook(plan))]
+    hooks = () if get_ident() in _inside else tuple(_hooks)
+    return list(filter(callable, _run(hooks, plan))) if hooks else []
+
+
+def after(pending: list[Callable[[], object]]) -> None:
+    if pending:
+        _run(reversed(pending))
+
+
+def _run(functions: Iterable[Callable[..., Any]], *args: object) -> list[Any]:
+    _inside.add(get_ident())
+    try:
+        return [function(*args) for function in functions]
+    finally:
+        _inside.discard(get_ident())

@@ -50,12 +50,12 @@ class Shelf:
         return self._members[record.name, arch]
 
     def close(self) -> None:
-        self.modules.close()
+        had_code = self.modules.close()
         for _, member in list(self._members.values()):
             if member:
                 member.close()
         self.store.close()
-        if self._members and IS_BUILT:
+        if had_code:
             launcher.unload_orphans(1)
 
 
@@ -110,8 +110,7 @@ class Kernel(Launcher):
         return hooks.before(plan) if all(plan.grid) else []
 
     def _after(self, pending: list[Callable[[], object]]) -> None:
-        for finish in reversed(pending):
-            finish()
+        hooks.after(pending)
 
     def _refusal(self, reports: list[Report]) -> Error:
         from rtcbuild.runtime.plans import refusal

@@ -45,9 +45,11 @@ class Modules:
         if self.closed:
             raise BundleError(f"the bundle {self.store.name!r} is closed; load it again")
 
-    def close(self) -> None:
-        self.closed = True
+    def close(self) -> bool:
+        """Let go of the modules, and say whether there were any."""
+        self.closed, had_code = True, bool(self._loaded)
         self._loaded.clear()
+        return had_code
 
 
 class Chooser:
@@ -64,15 +66,14 @@ class Chooser:
             for axis in record.axes
             if not self.call.by_name[axis.name].get("open")
         }
+        # What the launcher looks a caller's value up in, before it asks key(). No two labels of an axis are equal.
+        self._keys: dict[str, dict[object, int]] = {
+            name: {label: key for key, label in labels.items()} for name, labels in self._labels.items()
+        }
 
     def member(self) -> Member:
         call = self.call
-        keys = tuple(
-            {label: key for key, label in self._labels[name].items() if type(label) in (int, str)}
-            if name in self._labels
-            else None
-            for name in call.names
-        )
+        keys = tuple(map(self._keys.get, call.names))
         select = call.program(self.record.call.get("select"), is_select=True)
         names = tuple(map(intern, call.names))
         return launcher.Member(self, select, names, call.readings, keys, call.positional, len(self._axes))
@@ -83,9 +84,13 @@ class Chooser:
             if not isinstance(label, int):
                 raise ArgumentError(f"is {given!r}, and must be an integer")
             return int(label)
+        if (key := self._keys[name].get(label)) is not None:
+            if self._axes[name].kind == "dtype" and type(given).__hash__ is not None:
+                self._keys[name][given] = key  # An alias, or a library's own dtype.
+            return key
         labels = self._labels[name]
         for key, known in list(labels.items()):
-            if type(known) is type(label) and (known == label or repr(known) == repr(label)):
+            if repr(known) == repr(label):
                 return key
         key = _FIRST_UNLISTED_KEY + len(labels)
         return key if labels.setdefault(key, label) is label else self.key(name, given)

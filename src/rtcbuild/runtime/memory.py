@@ -14,10 +14,11 @@ from rtcbuild.runtime.libraries import OWN
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
+    from typing import Any, NoReturn
 
     from rtcbuild.runtime._launcher import Description
 
+ON_A_GPU = (2, 10, 13)  # DLPack's CUDA, ROCm and managed memory.
 _KINDS = {"bool": "b", "int": "i", "uint": "u", "float": "f", "complex": "c"}
 # The array interface's spelling of each dtype that it has one for.
 TYPESTRS = {
@@ -31,7 +32,10 @@ def numpy_dtype(name: str) -> Any:
     import numpy
 
     if name not in TYPESTRS:
-        import ml_dtypes  # noqa: F401  (It teaches NumPy the names bfloat16 and float8.)
+        try:
+            import ml_dtypes  # noqa: F401  (It teaches NumPy the names bfloat16 and float8.)
+        except ImportError:
+            raise ArgumentError(f"NumPy and CuPy have no {name} of their own; install ml_dtypes") from None
     return numpy.dtype(name)
 
 
@@ -78,6 +82,16 @@ def copy_out(host: Any, device: int, address: int, strides: Sequence[int], strea
 
 def _is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
     return 0 in shape or all(n == 1 or a == b for n, a, b in zip(shape, strides, dense_strides(shape), strict=True))
+
+
+def _on_host(array: Any, caller: str) -> Any:
+    import numpy
+
+    if hasattr(array, "mask") and isinstance(array, numpy.ndarray):
+        raise ArgumentError(f"{caller}(): the array is masked, and a kernel would not see the mask; pass .filled()")
+    if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in ON_A_GPU:
+        raise ArgumentError(f"{caller}(): the array is on a GPU already, and kernels take it as it is")
+    return numpy.asarray(array, order="C")
 
 
 def _integers(values: Any, what: str) -> tuple[int, ...]:
@@ -130,9 +144,7 @@ class DeviceArray:
 
     def copy_from(self, array: Any) -> None:
         """Copy a NumPy array of the same shape and dtype in, and wait."""
-        import numpy
-
-        host = numpy.asarray(array, order="C")
+        host = _on_host(array, "copy_from")
         if (host.shape, str(host.dtype)) != (self.shape, self.dtype):
             raise ArgumentError(f"copy_from(): the array is {host.dtype} of shape {host.shape}, and this is {self!r}")
         self._check_dense("copy_from")
@@ -211,6 +223,10 @@ class DeviceArray:
             "stream": 1,
         }
 
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        """Without this, NumPy would wrap it in an array of one object."""
+        raise TypeError("a DeviceArray is on a GPU; .numpy() copies it out")
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("an array of rank 0 has no length")
@@ -232,9 +248,7 @@ class DeviceArray:
 
 def to_device(array: Any, device: int | Device | None = None) -> DeviceArray:
     """Return a contiguous copy of a NumPy array on a GPU."""
-    import numpy
-
-    host = numpy.asarray(array)
+    host = _on_host(array, "to_device")
     if not host.dtype.isnative:
         host = host.astype(host.dtype.newbyteorder("="))
     copy = DeviceArray(host.shape, host.dtype, device)

@@ -51,10 +51,8 @@ static int read_struct(bound_call *call, rtcb_value *value, PyObject *object) {
 
 static int read_axis(bound_call *call, const Member *member, int slot, PyObject *label) {
   PyObject *keys = PyTuple_GetItem(member->labels, slot), *key = NULL;
-  /* Only these two, since True, 1 and 1.0 are one key to a dictionary. */
-  if (PyUnicode_CheckExact(label) || PyLong_CheckExact(label)) {
-    key = keys != Py_None ? PyDict_GetItem(keys, label) : PyLong_CheckExact(label) ? label : NULL;
-  }
+  if (keys == Py_None) key = PyLong_CheckExact(label) ? label : NULL;
+  else if (!(key = PyDict_GetItemWithError(keys, label))) PyErr_Clear(); /* It may have no hash. */
   if (!key && !(key = own(call, PyObject_CallMethodObjArgs(member->chooser, names.key, member->name_of[slot], label, NULL)))) {
     return -1;
   }
