@@ -104,9 +104,10 @@ def against_nvcc(name, template, folder, args):
 def cores(folder, args):
     images, jobs = args.images, args.jobs
     spec = projects.library(folder / "softmax", projects.SOFTMAX, images)
-    alone, cold = build(spec, 1), build(spec, jobs)
-    assert cold.bundle == alone.bundle
+    cold = build(spec, jobs)
     again = median(args.rounds, seconds, spec, jobs, cold.cache)
+    alone = build(spec, 1)
+    assert cold.bundle == alone.bundle
     yield row(
         f"{images:,} softmax images with one job against {jobs}", alone.seconds, cold.seconds, at_least=0.75 * jobs
     )
@@ -126,8 +127,8 @@ def size(folder, args):
 PARTS = {
     "small": partial(against_nvcc, "small", projects.SMALL),
     "cub": partial(against_nvcc, "CUB", projects.CUB),
-    "cores": cores,
     "size": size,
+    "cores": cores,
 }
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import dataclasses
+import gc
 import json
 import re
 import signal
@@ -67,6 +69,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    # Nearly all that a build allocates lives until the process ends. Searching it for garbage, on the way and again
+    # at exit, would take a tenth of a quick build.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     names = [field.name for field in dataclasses.fields(BuildOptions)]
     options = BuildOptions(**{name: getattr(args, name) for name in names if name in args})
     started = time.monotonic()
