@@ -11,10 +11,10 @@ from rtcbuild.checking.workers import Finished, Workers
 @dataclass(frozen=True)
 class Turns:
     alone: bool
-    until: float
+    count: int
 
     def run(self, gpu):
-        while time.monotonic() < self.until:
+        for _ in range(self.count):
             with gpu.turn("turn", alone=self.alone):
                 start = time.monotonic()
                 time.sleep(0.02)
@@ -35,14 +35,14 @@ class LongTurn:
 def test_only_shared_turns_overlap():
     with closing(Workers(3, timeout=60)) as workers:
         for _ in range(3):
-            workers.add(Turns(False, until=0))
+            workers.add(Turns(False, count=0))
         assert len(list(workers.run())) == 3  # All are now started.
         for alone in (False, False, True):
-            workers.add(Turns(alone, until=time.monotonic() + 1))
+            workers.add(Turns(alone, count=25))
         turns = [(job.alone, *news) for job, news in workers.run() if not isinstance(news, Finished)]
     overlaps = {(a[0], b[0]) for a, b in combinations(turns, 2) if a[1] < b[2] and b[1] < a[2]}
     assert overlaps == {(False, False)}
-    assert any(alone for alone, *_ in turns)
+    assert len(turns) == 75
 
 
 def test_an_extended_turn_outlasts_the_timeout():
