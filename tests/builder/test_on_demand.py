@@ -56,10 +56,12 @@ def test_a_params_axis_takes_a_value_that_the_spec_does_not_list(project, driver
     assert (driver.last.symbol, driver.last.block) == ("k_T_float32_cols_13_VEC_1", (13, 1, 1))
 
 
-@pytest.mark.parametrize("value", ["1; }", float("nan")])
-def test_an_unlisted_value_that_is_no_number_or_name_is_refused(project, value):
-    with pytest.raises(rtcbuild.ArgumentError, match="cols=.* is not listed"):
-        rtcbuild.jit(project.spec).lookup("k", "8.0", T="int32", cols=value)
+@pytest.mark.parametrize(("listed", "value"), [("one", "1; }"), (0.5, float("nan"))])
+def test_an_unlisted_value_that_is_no_number_or_name_is_refused(tmp_path, listed, value):
+    spec = f"kernels: {{k: {{source: k.cu, params: {{P: [{listed}]}}}}}}"
+    project = make_project(tmp_path, spec, {"k.cu": "__global__ void k() {}"})
+    with pytest.raises(rtcbuild.ArgumentError, match=r"P=.* is not listed"):
+        rtcbuild.jit(project.spec).lookup("k", (8, 0), P=value)
 
 
 def test_a_loaded_bundle_never_compiles(project, driver):

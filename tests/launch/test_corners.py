@@ -58,6 +58,14 @@ kernels:
       x: in float32[v]
       y: out float32[v]
       v: int64 := vectors
+  fixed_count:
+    <<: *k
+    params: {N: [15, 16]}
+    where: N < 20
+    args:
+      x: in float32[*N]
+      y: out float32[*N]
+      v: int64 := N
   flagged:
     <<: *k
     dtypes: [int32, int64]
@@ -142,6 +150,22 @@ def test_number_that_a_launch_could_not_use_fails_the_build(tmp_path, old, new, 
 def test_parameter_may_be_computed_from_its_own_dimension_through_a_let(ops, driver, zeros):
     assert ops.in_vectors(zeros(12)).host.shape == (12,)
     assert value(driver) == 3
+
+
+def test_starred_groups_must_have_one_shape_where_they_choose_a_param(ops, driver, zeros, refused):
+    ops.fixed_count(zeros((3, 5)), y=zeros((3, 5)))
+    with refused("(5, 3)", "*N"):
+        ops.fixed_count(zeros((3, 5)), y=zeros((5, 3)))
+
+
+def test_unlisted_value_must_be_of_the_kind_that_is_listed(project, driver, zeros, refused):
+    ops, arrays = rtcbuild.jit(project.spec), (zeros(4), zeros(4))
+    assert repr(ops.flagged.explain(*arrays, T="int32", CAUSAL=True, GAIN=3).axes["GAIN"]) == "3.0"
+    for name, wrong in [("CAUSAL", "False"), ("CAUSAL", 7), ("GAIN", "large"), ("GAIN", True)]:
+        with refused(f"'{name}' is {wrong!r}"):
+            ops.flagged(*arrays, **{"T": "int32", "CAUSAL": True, "GAIN": 2, name: wrong})
+    with refused("'N' is 20", "`where`"):
+        ops.fixed_count(zeros(20))
 
 
 def test_signature_lists_the_outputs_as_they_are_returned(ops, driver, zeros):

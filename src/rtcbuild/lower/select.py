@@ -33,8 +33,13 @@ def select_program(interface: Interface) -> str:
             values.key(axis)
     for array in interface.passed:
         _check_array(code, interface.slot[array.name], array)
-    for name in interface.dimensions:
-        _check_dimension(values, name)
+    for name in interface.places:
+        starred = [place for place in interface.binders(name) if place.dim.starred]
+        for one, other in combinations(starred, 2):
+            if one is starred[0] or not is_given(starred[0].array):
+                _check_groups(interface, code, one, other)
+        if name in interface.dimensions:
+            _check_dimension(values, name)
     if interface.kernel.args is not None:
         for first, second in combinations(interface.passed, 2):
             _check_apart(interface, code, first, second)
@@ -91,10 +96,6 @@ def _check_dimension(values: Expressions, name: str) -> None:
                 values, name, [place.array for place in binders], f"the size '{name}' is missing; pass {name}="
             )
         code.check("REQUIRE", code.value("LESS_EQUAL", 0, size), f"'{name}' is {size}, and a size cannot be negative")
-    starred = [place for place in binders if place.dim.starred]
-    for first, second in combinations(starred, 2):
-        if first is starred[0] or not is_given(starred[0].array):
-            _check_groups(interface, code, first, second)
     source = f"'{binders[0].array.name}' has {name}={size}" if bound else f"the call has {name}={size}"
     for place in binders[bound:]:
         if not (bound and place.dim.starred and binders[0].dim.starred):

@@ -85,4 +85,5 @@ def allocate_alone(request: Request) -> object:
 
 
 def _kind(value: object) -> str:
-    return repr(value) if isinstance(value, (int, float)) else f"a {type(value).__name__}"
+    name = type(value).__name__
+    return repr(value) if isinstance(value, (int, float)) else f"a{'n' * (name[:1].lower() in 'aeio')} {name}"

@@ -81,8 +81,6 @@ class Chooser:
     def key(self, name: str, given: object) -> int:
         label = label_of(self._axes[name], given, open_ended=self.modules.store.compiles)
         if name not in self._labels:
-            if not isinstance(label, int):
-                raise ArgumentError(f"is {given!r}, and must be an integer")
             return int(label)
         if (key := self._keys[name].get(label)) is not None:
             if self._axes[name].kind == "dtype" and type(given).__hash__ is not None:
@@ -176,9 +174,10 @@ class Choices:
         """Say which of the call's values the kernel was never meant to have, if there is one."""
         for axis in self.chooser.record.axes:
             if not self.candidates and self.labels.get(axis.name, axis.labels[0]) not in axis.labels:
-                return (
-                    f"'{axis.name}' is {self.labels[axis.name]!r}, and must be one of {listing(map(repr, axis.labels))}"
-                )
+                wanted = f"one of {listing(map(repr, axis.labels))}"
+                if self.chooser.modules.store.compiles and self.chooser.call.by_name[axis.name].get("open"):
+                    wanted += ", or another integer that the spec's `where` allows"
+                return f"'{axis.name}' is {self.labels[axis.name]!r}, and must be {wanted}"
         return None
 
     def why_no_image(self, variants: Sequence[int]) -> str:

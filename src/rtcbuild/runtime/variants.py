@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rtcbuild.runtime.targets import Capability
 
 _MOST_LISTED = 12
+_KINDS: dict[type[Label], str] = {bool: "a bool", int: "an integer", float: "a number", str: "a name"}
 
 
 def listing(values: Iterable[object]) -> str:
@@ -51,10 +52,22 @@ def label_of(axis: AxisRecord, given: object, *, open_ended: bool = False) -> La
         if equal:
             return next((label for label in equal if type(label) is type(given)), equal[0])
         if open_ended and axis.kind == "param":
-            return given
+            return _unlisted(axis, given)
     if (name := dtypes.canonical(given)) and name in axis.dtypes:
         return axis.labels[axis.dtypes.index(name)]
     raise ArgumentError(f"is {given!r}, and must be one of {listing(map(repr, axis.labels))}")
+
+
+def _unlisted(axis: AxisRecord, given: Label) -> Label:
+    """A new value is pasted into a template, where "False" would be true and 2 in place of 2.0 would divide wrongly."""
+    listed = [kind for kind in _KINDS if kind in map(type, axis.labels)]
+    kind = next(kind for kind in _KINDS if isinstance(given, kind))
+    if kind in listed:
+        return given if isinstance(given, str) else kind(given)
+    if kind is int and float in listed and int(given).bit_length() < 1024:
+        return float(given)
+    wanted = " or ".join(map(_KINDS.__getitem__, listed))
+    raise ArgumentError(f"is {given!r}, and must be {wanted}, like {listing(map(repr, axis.labels))}")
 
 
 def labels_of(store: Store, record: KernelRecord, given: Mapping[str, object], caller: str) -> dict[str, Label]:
