@@ -94,6 +94,20 @@ def test_kernel_keeps_its_module_when_the_bundle_is_dropped(bundle, driver, zero
     assert driver.kinds() == ["load", "launch", "launch"]
 
 
+def test_code_of_dropped_bundles_is_unloaded_in_the_end_but_not_under_a_capture(bundle, driver, zeros):
+    x, side = zeros(4), driver.stream()
+    kernels = [rtcbuild.load(bundle).other for _ in range(64)]
+    for kernel in kernels:
+        kernel(x)
+    del kernel, kernels
+    gc.collect()
+    with driver.capture(side):
+        rtcbuild.load(bundle).other(x, stream=side)
+    assert driver.entries("unload") == []
+    rtcbuild.load(bundle).other(x, stream=side)
+    assert len(driver.entries("unload")) == 64
+
+
 def test_module_that_a_graph_captured_is_never_unloaded(bundle, driver, zeros):
     side = driver.stream()
     with rtcbuild.load(bundle) as ops:

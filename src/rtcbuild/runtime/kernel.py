@@ -56,7 +56,7 @@ class Shelf:
                 member.close()
         self.store.close()
         if had_code:
-            launcher.unload_orphans(1)
+            launcher.unload_orphans()
 
 
 class Kernel(Launcher):

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from rtcbuild.runtime._launcher import Function, Group, Member, Module, Program
     from rtcbuild.runtime.records import Candidate, Image, KernelRecord, Label, Store
 
-_MOST_ORPHANS = 64
 _LARGEST = 2**63 - 1
 _FIRST_UNLISTED_KEY = 1 << 32
 
@@ -37,7 +36,6 @@ class Modules:
         self.check_open()
         module = self._loaded.get((device, image._module))
         if module is None:
-            launcher.unload_orphans(_MOST_ORPHANS)
             module = self._loaded.setdefault((device, image._module), launcher.Module(device, image.code))
         return module.function(image.symbol)
 

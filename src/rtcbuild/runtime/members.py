@@ -10,13 +10,20 @@ takes longer than everything else between `import rtcbuild` and the first launch
 from __future__ import annotations
 
 import json
-import lzma
 import os
 import stat
 import struct
 from zlib import crc32
 
 from rtcbuild.runtime.errors import BundleError
+
+try:
+    import lzma as lzma
+except ImportError as error:
+    raise BundleError(
+        "bundles are compressed with xz, and this Python was built without its lzma module; use another Python, "
+        "or install liblzma-dev (or xz-devel) and build this one again"
+    ) from error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -95,7 +102,7 @@ class Members:
         if version > FORMAT:
             raise BundleError(
                 f"{self.where} has bundle format {version}, and this rtcbuild reads up to format {FORMAT}; "
-                "upgrade with `pip install --upgrade rtcbuild`"
+                "upgrade rtcbuild"
             )
         if version < 1 or size > MAX_JSON_BYTES:
             raise self.damaged("its header is wrong")

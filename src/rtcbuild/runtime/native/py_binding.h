@@ -55,7 +55,9 @@ typedef struct {
 } Function;
 
 extern PyType_Spec program_spec, module_spec, function_spec;
-PyObject *unload_orphans(PyObject *self, PyObject *least);
+PyObject *unload_orphans(PyObject *self, PyObject *unused);
+/* Unloads them if many have gathered, unless waiting for the GPU would ruin a capture of this call's stream. */
+void limit_orphans(const rtcb_call *call);
 
 /* py_members.c */
 

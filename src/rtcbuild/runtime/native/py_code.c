@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "driver.h"
+
 /* Programs */
 
 static int32_t narrowed(int64_t value) { return value == (int32_t)value ? (int32_t)value : INT32_MIN; }
@@ -84,12 +86,11 @@ typedef struct {
   loaded *code;
 } Module;
 
+enum { MOST_ORPHANS = 64 };
 static loaded *orphans;
 static long orphan_count;
 
-PyObject *unload_orphans(PyObject *self, PyObject *least) {
-  (void)self;
-  if (orphan_count < PyLong_AsLong(least)) Py_RETURN_NONE;
+static void unload_all(void) {
   loaded *list = orphans;
   orphans = NULL;
   orphan_count = 0;
@@ -100,7 +101,18 @@ PyObject *unload_orphans(PyObject *self, PyObject *least) {
     free(list);
   }
   Py_END_ALLOW_THREADS
+}
+
+PyObject *unload_orphans(PyObject *self, PyObject *unused) {
+  (void)self, (void)unused;
+  unload_all();
   Py_RETURN_NONE;
+}
+
+void limit_orphans(const rtcb_call *call) {
+  int capturing = 0;
+  if (orphan_count < MOST_ORPHANS) return;
+  if (!call->stream || (!rtcb_driver.stream_capturing(call->stream, &capturing) && !capturing)) unload_all();
 }
 
 static PyObject *new_module(PyTypeObject *type, PyObject *args, PyObject *keywords) {

@@ -107,7 +107,7 @@ Group *find_group(Member *member, const rtcb_call *call) {
   PyObject *key = PyBytes_FromStringAndSize((const char *)keys, (Py_ssize_t)(bytes + sizeof *keys));
   if (!key) return NULL;
   PyObject *group = Py_XNewRef(PyDict_GetItem(member->groups, key));
-  if (!group) group = make_group(member, key, keys);
+  if (!group) limit_orphans(call), group = make_group(member, key, keys);
   Py_DECREF(key);
   if (group && member->select) {
     PyObject *before = (PyObject *)member->last;

@@ -169,7 +169,7 @@ static PyMethodDef functions[] = {
     {"is_exchange_table", is_exchange_table, METH_O, NULL},
     {"make_capsule", make_capsule, METH_VARARGS, NULL},
     {"set_hooks", set_hooks, METH_O, NULL},
-    {"unload_orphans", unload_orphans, METH_O, NULL},
+    {"unload_orphans", unload_orphans, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
