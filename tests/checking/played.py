@@ -66,7 +66,9 @@ def act(launch):
 if __name__ == "__main__":
     sys.exit(main())
 else:
+    from rtcbuild.checking import race
     from tests.support.driver import Driver
 
+    race._MOST_ROUNDS = 3  # The stand-in's times have no noise, and its flushes cost the host time.
     driver = Driver(os.environ["RTCBUILD_DRIVER"], Path(os.environ["STAND_IN_LOG"]))
     driver.on_launch(act)
