@@ -96,7 +96,9 @@ def _link(compiler: Compiler, options: list[str], inputs: list[_Input], product:
 
 @contextmanager
 def _captured_errors() -> Iterator[BinaryIO]:
-    with open(os.memfd_create("stderr"), "w+b") as file:
+    import tempfile  # Few workers link. os.memfd_create would do, but conda's Pythons lack it.
+
+    with tempfile.TemporaryFile() as file:
         saved = os.dup(2)
         try:
             os.dup2(file.fileno(), 2)
