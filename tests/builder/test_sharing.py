@@ -80,6 +80,23 @@ def test_sources_that_joining_would_change_mean_what_they_mean_alone(tmp_path, b
     assert numbers(built) == [n + expected for n in range(7001, 7017)]
 
 
+CALLER = (
+    "template <class T> __device__ int pick(T, long) { return 100; }\n"
+    "template <class T> __device__ int call(T v) { return pick(v, 0); }\n"
+    "template <class T> __device__ int pick(T, int) { return 0; }\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("head", "argument"),
+    [(CALLER, "float2{}"), ('#include "caller.h"\nstruct Own {};\n', "Own{}"), ('#include "caller.h"\n', "[] {}")],
+    ids=["in the source", "for a struct", "for a lambda"],
+)
+def test_a_template_still_finds_an_overload_that_follows_it(tmp_path, build, head, argument):
+    project = storing(tmp_path, f"{{{{ N }}}} + call({argument})", head=head, keys=MANY, files={"caller.h": CALLER})
+    assert numbers(build(project)) == list(range(7001, 7017))
+
+
 @pytest.mark.parametrize("arch", ["sm_80", "compute_80"])
 def test_variants_never_share_a_variable(tmp_path, build, arch):
     files = {"state.h": "__device__ int calls;\n"}

@@ -1,12 +1,14 @@
 """Put small variants into one source, where that cannot change what they mean.
 
 Starting the compiler and reading `cuda_fp16.h` cost several times what a small kernel does. A source is cut after its
-last directive. Variants with the same head share it, and each tail goes into a namespace of its own. Three things
+last directive. Variants with the same head share it, and each tail goes into a namespace of its own. Four things
 could then differ from compiling them apart, and each is ruled out:
 
 - A name in a namespace hides the global ones that it would have overloaded, and is hidden from the head's templates.
   So a tail must be plain enough for its names to be read off, the head must not mention them, and the compiler must
   confirm that they are free.
+- A template finds an overload that is declared after it only in the namespaces of its arguments' types. So a tail must
+  not overload its own names, nor define a type if the head has templates.
 - `__LINE__` and `__COUNTER__` count through the whole source. They must not be used.
 - Variants would share the head's variables. The compiled module must have none but constants.
 
@@ -39,6 +41,7 @@ _STATEMENT = re.compile(
     rf"|static_assert\b.*|{_TEMPLATE}using\s+(\w+)\s*=.*|(?:static\s+)?(?:constexpr|const)\s+{_TYPE}(\w+)\s*=[^,]*",
     re.DOTALL,
 )
+_TYPE_OR_LAMBDA = re.compile(r"\b(?:struct|union|enum|class(?!\s+\w+\s*[,>=]))\b|(?:[=(,{?:]|\breturn)\s*\[")
 _COUNTERS = frozenset({"__LINE__", "__COUNTER__", "__builtin_LINE", "source_location", "assert"})
 # These declare or redirect names in ways that a look at the top level does not show.
 _UNPREDICTABLE = frozenset({"friend", "operator", "namespace", "_Pragma", "typeid", "__PRETTY_FUNCTION__"})
@@ -58,6 +61,7 @@ class Cut:
     head: str
     tail: str
     names: frozenset[str]
+    defines_types: bool
 
 
 def cut(source: str, entry: str) -> Cut | None:
@@ -73,7 +77,7 @@ def cut(source: str, entry: str) -> Cut | None:
         return None
     if not (_COUNTERS | _UNPREDICTABLE).isdisjoint(cxx.WORD.findall(tail)) or re.search(r"(?<![\w>])::", tail):
         return None
-    names: set[str] = set()
+    names: list[str] = []
     kernels = []
     for text, has_body in _declarations(_ATTRIBUTE.sub(" ", tail)):
         if has_body and (kernel := _KERNEL.fullmatch(text)):
@@ -81,16 +85,19 @@ def cut(source: str, entry: str) -> Cut | None:
         elif match := (_DEFINITION if has_body else _STATEMENT).fullmatch(text):
             if re.search(r"\b(?:__global__|extern)\b", text):
                 return None
-            names.update(name for name in match.groups() if name)
+            names += filter(None, match.groups())
         else:
             return None
-    if kernels != [entry] or names & _HOOKS:
+    if kernels != [entry] or len(set(names)) < len(names) or not _HOOKS.isdisjoint(names):
         return None
-    return Cut(source[:start], source[start:].removesuffix("\n") + "\n", frozenset(names))
+    ended = source[start:].removesuffix("\n") + "\n"
+    return Cut(source[:start], ended, frozenset(names), bool(_TYPE_OR_LAMBDA.search(tail)))
 
 
 def independent(part: Cut, entry: str, context: frozenset[str]) -> bool:
     """Say whether a tail can move into a namespace, given the words of its head, headers and options."""
+    if part.defines_types and "template" in context:
+        return False
     return entry not in context and context.isdisjoint(part.names) and context.isdisjoint(_COUNTERS)
 
 
