@@ -77,6 +77,26 @@ def test_a_header_is_followed_however_it_is_named(tmp_path, build, head, keys):
     assert stored(build(project).code("k")) == 7002
 
 
+@pytest.mark.parametrize("before", ["// Ends in \\ ", "constexpr int n = 1'0 + '/*';"])
+def test_an_include_after_what_looks_like_an_open_comment_is_followed(tmp_path, build, before):
+    files = {"a.h": f'{before}\n#include "v.h"\n/* */\n', "v.h": "#define VALUE 7001\n"}
+    project = storing(tmp_path, "7000", head='#include "a.h"\n', files=files)
+    build(project)
+    edit_unseen(tmp_path / "v.h", "7001", "7002")
+    assert build(project).result.reasons == {"k for compute_80": "v.h changed"}
+
+
+@pytest.mark.parametrize("option", ["--options-file flags.txt", "-Xcompiler -Wall,-Iinc"])
+def test_a_folder_that_nvcc_is_given_indirectly_is_followed(tmp_path, build, option):
+    need_nvcc()
+    files = {"flags.txt": "-I inc\n", "inc/v.h": "#define VALUE 7001\n"}
+    keys = f"compiler: nvcc, options: ['{option}']"
+    project = storing(tmp_path, "VALUE", head="#include <v.h>\n", keys=keys, files=files)
+    build(project)
+    edit_unseen(tmp_path / "inc/v.h", "7001", "7002")
+    assert stored(build(project).code("k")) == 7002
+
+
 def test_a_header_that_a_variants_macro_chooses_rebuilds_only_that_variant(tmp_path, build):
     files = {
         "pick.h": "#define Q(x) #x\n#define IN(f) Q(f.h)\n#include IN(WHICH)\n",

@@ -10,6 +10,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import shlex
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -28,7 +29,9 @@ from rtcbuild.spec.text import decode
 _DIRECTIVE = re.compile(r"^[^\S\n]*(?:#|%:)[^\S\n]*(include_next|include|import|embed|define)\b(.*)", re.MULTILINE)
 _HAS_INCLUDE = re.compile(r"__has_(include_next|include|embed)\s*\((.*)")
 _HEADER_NAME = re.compile(r'\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
-_FOLDER_FLAG = re.compile(r"(?:-Xcompiler=)?(?:--system-include|-isystem|-iquote|-idirafter|-I)[=, ]*(.*)", re.DOTALL)
+_FOLDER_FLAG = re.compile(r"(?:--system-include|-isystem|-iquote|-idirafter|-I)[=, ]*(.*)", re.DOTALL)
+_HOST_FLAGS = re.compile(r"^-Xcompiler=(.+)", re.MULTILINE)
+_OPTIONS_FILE = re.compile(r"^(?:(?:--options-file|-optf)[=\n]|@)(.+)", re.MULTILINE)
 _HEAVY_LIBRARIES = ("cub/", "thrust/", "cuda/", "cooperative_groups")
 _HEAVY_BYTES = 1 << 20
 
@@ -254,9 +257,11 @@ def _name(path: str, root: str) -> str:
 
 
 def _directives(text: str) -> _Directives:
+    # Compilers differ on where a comment ends, as after `\\` and a space, so a line that looks like a directive counts.
+    as_written = _DIRECTIVE.findall(text)
     text = cxx.without_comments(text)
     includes, computed, macros = [], [], []
-    found = _DIRECTIVE.findall(text)
+    found = list(dict.fromkeys([*_DIRECTIVE.findall(text), *as_written]))
     position = 0
     while match := _HAS_INCLUDE.search(text, position):
         found.append((match[1], match[2]))
@@ -281,10 +286,7 @@ def _named_by(macros: Iterable[tuple[str, str]]) -> Iterator[_Include]:
 
 def _read_flags(job: Job) -> tuple[list[str], list[str], tuple[tuple[str, str], ...]]:
     """Return the include folders that a job's options add, the words that may name files, and the macros."""
-    try:
-        flags = read_options(job).flags
-    except CompileError:  # The compile will fail, and say why.
-        flags = ()
+    flags = list(_every_flag(job, set()))
     folders: list[str] = []
     macros, words = [], []
     for flag, following in zip(flags, (*flags[1:], ""), strict=False):
@@ -298,6 +300,25 @@ def _read_flags(job: Job) -> tuple[list[str], list[str], tuple[tuple[str, str], 
             # Any word may name a file, as after `--pre-include` or `--options-file`. Most name none.
             words += [flag, flag.partition("=")[2], *re.split(r"[=, ]", flag)]
     return folders, [word for word in dict.fromkeys(words) if word[:1] not in "-"], tuple(macros)
+
+
+def _every_flag(job: Job, seen: set[str]) -> Iterator[str]:
+    """Yield a job's options, then those that they pass to the host's preprocessor or read from a file."""
+    try:
+        flags = read_options(job).flags
+    except CompileError:  # The compile will fail, and say why.
+        return
+    yield from flags
+    listed = "\n".join(flags)
+    inner = [word for passed in _HOST_FLAGS.findall(listed) for word in re.split("[, ]", passed)]
+    for names in _OPTIONS_FILE.findall("\n".join([listed, *inner])):
+        for name in sorted(set(names.split(",")) - seen):
+            seen.add(name)
+            inner.append(name)
+            with suppress(OSError, ValueError):
+                inner += shlex.split(decode((job.root / name).read_bytes(), name))
+    if inner:
+        yield from _every_flag(replace(job, options=tuple(inner)), seen)
 
 
 def _namesakes(folder: str, others: Sequence[str]) -> Iterator[str]:
