@@ -39,6 +39,9 @@ def last_lines(images):
         ('{{ TILE.M }} {{ TILE["M"] }} {{ TILE.items }} {{ TILE == "small" }}', "64 64 false true"),
         ('{{ FAST }} {{ not FAST }} {{ "is_" ~ FAST }} {{ [T, FAST] | join(",") }}', "true false is_true __half,true"),
         ("{{ arch }} {{ cc }}", "sm_80 80"),
+        ('{{ arch == "8.0" }} {{ "SM_80" == arch }} {{ arch != 80 }} {{ arch in ["80"] }}', "true true false true"),
+        ('{{ arch == "sm_90a" }} {{ "80" in arch }} {{ {"sm_80": 1}[arch] }}', "false true 1"),
+        ('{% set n = 4 %}{{ n == "auto" }} {{ VEC in ["auto", 4] }} {{ VEC not in [8] }}', "false false false"),
         ("{{ cdiv(5, 2) }} {{ next_pow2(5) }} {{ min(1, 2) }}", "3 8 1"),
         ('a{{ "," if false }}<{{ "&" }}', "a<&"),
         ("{% raw %}{{1, 2}}{% endraw %}", "{{1, 2}}"),
@@ -48,6 +51,29 @@ def last_lines(images):
 )
 def test_what_a_template_sees(tmp_path, template, text):
     assert last_lines(render(tmp_path, template, AXES)) == [text]
+
+
+@pytest.mark.parametrize(
+    ("condition", "said"),
+    [
+        ('VEC == "8"', "write 8 without quotes"),
+        ('"True" != FAST', "write true without quotes"),
+        ('TILE.M in ["32", "64"]', "write 32 without quotes"),
+        ('cc == "80"', "write 80 without quotes"),
+        ('VEC == "wide"', "8 is not text, so it never equals 'wide'"),
+        ('arch == "ampere"', "'ampere' is not a target"),
+        ('arch >= "sm_90"', "compare 'cc'"),
+    ],
+)
+def test_a_comparison_that_could_only_mislead_is_refused(tmp_path, condition, said):
+    message = refusal(render, tmp_path, f"//\n{{% if {condition} %}}{{% endif %}}", AXES)
+    assert message.startswith("k.j2:2: ")
+    assert said in message
+
+
+def test_an_axis_of_words_and_numbers_compares_with_both(tmp_path):
+    images = render(tmp_path, '{{ N }} {{ N == "auto" }} {{ N == 8 }}', "tune: {N: [auto, 8]}")
+    assert last_lines(images) == ["auto true false", "8 false true"]
 
 
 def test_every_dtype_is_one_token(tmp_path):

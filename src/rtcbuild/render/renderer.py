@@ -15,7 +15,7 @@ from rtcbuild.render import headers
 from rtcbuild.render.limits import MAX_SOURCE
 from rtcbuild.render.origins import Origin
 from rtcbuild.render.templates import TemplateFailure, Templates
-from rtcbuild.render.values import for_template
+from rtcbuild.render.values import Arch, for_template
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.targets import Target
@@ -39,6 +39,7 @@ class Rendered:
     entry: str
     options: tuple[str, ...]  # Defines are here too, as `-DNAME=VALUE`.
     sizeof: str | None  # The type in `shared: {sizeof: ...}`.
+    names: frozenset[str]  # What the Jinja text looked up.
     _origins: Callable[[], Sequence[Origin]] = field(compare=False, repr=False)
 
     def locate(self, line: int) -> Origin:
@@ -96,13 +97,14 @@ class _KernelRenderer:
         self._last: tuple[Variant, Target, Rendered] | None = None
         self._lets_use_target = any(names(let.tree).intersection(TARGET_NAMES) for let in kernel.lets.values())
         self._joined = functools.lru_cache(maxsize=1)(self._join)
+        self._shared = functools.cache(frozenset[str])  # One copy of equal sets, since there is one for each variant.
         self._all_dtypes = {
             str(choice.value) for axis in kernel.axes if axis.kind == "dtype" for choice in axis.choices
         }
         self._all_dtypes |= {name for let in kernel.lets.values() for name in names(let.tree) if name in dtypes.SIZES}
-        # An unlabelled axis of words is its own label, so that comparing it with a misspelt word is an error too.
+        # An unlabelled axis with words is its own label, so that comparing it with a misspelt word is an error too.
         self._words = {
-            axis.name: axis.labels for axis in kernel.axes if all(isinstance(word, str) for word in axis.labels)
+            axis.name: axis.labels for axis in kernel.axes if any(isinstance(word, str) for word in axis.labels)
         }
 
     def render(self, variant: Variant, target: Target) -> Rendered:
@@ -142,6 +144,7 @@ class _KernelRenderer:
             entry=" ".join(entry.text.split()),
             options=(*self._options(scope), *self._defines(scope)),
             sizeof=" ".join(self._string(shared.type, scope).text.split()) if isinstance(shared, SizeOf) else None,
+            names=self._shared(frozenset[str]().union(*(piece.read for piece in self._latest.values()))),
             _origins=functools.cache(lambda: self._origins(variant, target, preamble, prelude.text, body.text)),
         )
 
@@ -149,14 +152,15 @@ class _KernelRenderer:
         return self._templates.text(self._name) if self.kernel.source_text is None else self.kernel.source_text
 
     def _context(self, scope: Mapping[str, Value]) -> dict[str, object]:
-        return {
+        context = {
             name: for_template(
                 Labelled(value, value, (*self._words[name], value))
-                if name in self._words and isinstance(value, str)
+                if name in self._words and isinstance(value, str | int | float)
                 else value
             )
             for name, value in scope.items()
         }
+        return {**context, "arch": Arch(scope["arch"])}
 
     def _string(self, string: Text, scope: Mapping[str, Value]) -> _Piece:
         if not _JINJA.search(string.text):

@@ -16,7 +16,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from rtcbuild.render.limits import Meter
-from rtcbuild.render.values import AxisValue, for_template, member, pasted
+from rtcbuild.render.values import AxisValue, check_comparison, for_template, member, pasted
 from rtcbuild.runtime import dtypes
 from rtcbuild.spec.expressions import ARITHMETIC
 from rtcbuild.spec.values import DType
@@ -76,7 +76,7 @@ class Sandbox(SandboxedEnvironment):
                 self.filters[name] = _with_meter(name, function)
         tests: dict[str, Any] = self.tests
         tests.update({name: _with_meter(name, test) for name, test in tests.items() if name not in _CHEAP_TESTS})
-        self.filters.update(join=_join, _spend=_spend, _weigh=_weigh)
+        self.filters.update(join=_join, _spend=_spend, _weigh=_weigh, _compare=_compare)
 
     @staticmethod
     def concat(pieces: Iterable[str]) -> str:
@@ -139,7 +139,7 @@ def _with_meter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return metered
 
 
-# Taking the context keeps Jinja from calling these three while it compiles.
+# Taking the context keeps Jinja from calling these while it compiles.
 @jinja2.pass_context
 def _join(context: Context, values: Iterable[Any], d: Any = "", attribute: Any = None) -> str:
     """Jinja's `join`, with each item pasted as it would be on its own."""
@@ -160,8 +160,23 @@ def _weigh(context: Context, value: Any) -> Any:
     return value
 
 
+@jinja2.pass_context
+def _compare(context: Context, left: Any, right: Any, operator: str, left_name: str, right_name: str) -> bool:
+    if operator in ("eq", "ne"):
+        check_comparison(left, right, given=left_name in context.parent)
+        check_comparison(right, left, given=right_name in context.parent)
+        return bool(left == right if operator == "eq" else left != right)
+    found = left in right
+    if not found and isinstance(right, list | tuple | dict):
+        # A list that has numbers too is meant for an axis of both kinds.
+        given = left_name in context.parent and all(isinstance(item, str) for item in right)
+        for item in right:
+            check_comparison(left, item, given=given)
+    return found == (operator == "in")
+
+
 class Instrument(NodeTransformer):
-    """Rewrites a parsed template so that whatever can repeat or grow reports to the meter."""
+    """Rewrites a parsed template so that comparisons are checked, and whatever can repeat or grow is metered."""
 
     def visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         node = self.generic_visit(node)
@@ -177,6 +192,10 @@ class Instrument(NodeTransformer):
             return _filtered(nodes.List(node.nodes), "join", node)
         elif isinstance(node, nodes.Operand) and not isinstance(node.expr, nodes.Const):
             node.expr = _filtered(node.expr, "_weigh", node.expr)
+        elif isinstance(node, nodes.Compare) and len(node.ops) == 1 and node.ops[0].op in ("eq", "ne", "in", "notin"):
+            (operand,) = node.ops
+            words = [operand.op, _name(node.expr), _name(operand.expr)]
+            return _filtered(node.expr, "_compare", node, operand.expr, *map(nodes.Const, words))
         elif isinstance(node, nodes.Expr) and _makes_collection(node):
             return _filtered(node, "_weigh", node)
         return node
@@ -188,8 +207,15 @@ def _makes_collection(node: nodes.Expr) -> bool:
     return isinstance(node, nodes.List | nodes.Dict) or (isinstance(node, nodes.Tuple) and node.ctx == "load")
 
 
-def _filtered(value: nodes.Expr, name: str, place: nodes.Node) -> nodes.Expr:
-    return nodes.Filter(value, name, [], [], None, None, lineno=place.lineno)
+def _filtered(value: nodes.Expr, name: str, place: nodes.Node, *arguments: nodes.Expr) -> nodes.Expr:
+    return nodes.Filter(value, name, list(arguments), [], None, None, lineno=place.lineno)
+
+
+def _name(node: nodes.Node | None) -> str:
+    """Return the name that an operand is, if it is one."""
+    if isinstance(node, nodes.Filter) and node.name == "_weigh":
+        node = node.node
+    return node.name if isinstance(node, nodes.Name) else ""
 
 
 def _size(node: nodes.Node) -> int:

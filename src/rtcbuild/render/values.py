@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jinja2 import Undefined
 
+from rtcbuild.runtime.targets import parse_targets
+from rtcbuild.spec.messages import quote
 from rtcbuild.spec.values import DType, Labelled, Value, attribute, equal
 
 
@@ -49,6 +52,36 @@ class _Float(AxisValue, float):
     pass
 
 
+class Arch(str):
+    """`arch` in a template. It equals every spelling of its target, as it does in the spec."""
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        targets = parse_targets(pasted(other))
+        if len(targets) != 1:
+            raise ValueError(f'{quote(other)} is not one target; write \'arch in ["sm_80", "compute_80"]\'')
+        return targets[0].name == str(self)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __lt__(self, other: object) -> bool:
+        raise ValueError("'arch' is a name, and as text sm_100 comes before sm_90; compare 'cc', as in 'cc >= 90'")
+
+    __le__ = __gt__ = __ge__ = __lt__
+
+
+def check_comparison(number: object, text: object, *, given: bool) -> None:
+    """Refuse `BLOCK == "256"`, which would always be false. `given` says that `number` is an axis, a let or `cc`."""
+    if isinstance(number, bool | int | float) and not isinstance(number, AxisValue) and type(text) is str:
+        spelled = _PLAIN_VALUE.fullmatch(text)
+        if spelled or given:
+            advice = f"write {text.lower()} without quotes" if spelled else "give the axis labels, or compare its value"
+            raise ValueError(f"{pasted(number)} is not text, so it never equals {quote(text)}; {advice}")
+
+
+_PLAIN_VALUE = re.compile(r"true|false|-?\d+(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE)
 _PASTED_AS_IS = (str, int, float, AxisValue, Undefined)
 
 

@@ -100,6 +100,8 @@ def _checked(node: ast.expr, depth: int) -> ast.expr:
             return ast.Call(ast.Name(name, ast.Load()), operands, [])
         case ast.Tuple() | ast.List():
             raise ValueError("one value is needed here; a key that takes several takes a YAML list, such as [a, b]")
+        case ast.Set(elts=[ast.Set()]):
+            raise ValueError(_HINTS[r"\{\{"])
         case ast.Subscript():
             raise ValueError("indexing is not allowed; name the dimension in the array's type and use that name")
     raise ValueError(
