@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 
+from rtcbuild.builder.hints import how_to_pass
 from rtcbuild.builder.images import Built
 from rtcbuild.builder.messages import some
 from rtcbuild.bundles import occupancy
@@ -12,7 +13,9 @@ from rtcbuild.runtime.errors import CompileError, SpecError
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.arguments import flattened
+from rtcbuild.spec.expressions import names
 from rtcbuild.spec.model import Kernel, Limit, Location, Spec, TensorMap
+from rtcbuild.spec.scoping import expressions_in
 
 _MOST_LINES = 10
 _USES = {
@@ -80,6 +83,18 @@ def misfits(kernel: Kernel, built: Sequence[Built]) -> Iterator[str]:
         yield f"{kernel.launch.at if kernel.launch else kernel.at}: {where}: {problem}"
     if len(targets) > _MOST_LINES:
         yield f"{kernel.at}: more variants of {kernel.name!r} do not fit; `rtcbuild inspect` has their limits"
+
+
+def idle_axes(kernel: Kernel, read: Iterable[Set[str]]) -> Iterator[str]:
+    """Yield a warning for each axis that is in no expression, and in none of the sets of names that Jinja `read`."""
+    arguments = flattened((*(kernel.args or ()), *kernel.inputs, *kernel.globals))
+    used = {argument.name for argument in arguments}.union(*read, *(names(e.tree) for e in expressions_in(kernel)))
+    for axis in kernel.axes:
+        if len(axis.choices) > 1 and axis.name not in used:
+            yield (
+                f"{axis.at}: nothing uses {axis.name!r}, so all its values give the same code for {kernel.name!r}. "
+                f"{how_to_pass(kernel, axis.name)}"
+            )
 
 
 def future_gpus(spec: Spec, variants: Iterable[Variant]) -> str | None:

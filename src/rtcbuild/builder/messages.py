@@ -6,10 +6,12 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from rtcbuild.builder import cxx, joining
+from rtcbuild.builder import cxx, hints, joining
 from rtcbuild.builder.units import Member, Unit
+from rtcbuild.compilers.advice import UNDEFINED
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash, Diagnostic
 from rtcbuild.runtime.errors import CompileError
 from rtcbuild.spec.text import decode
@@ -17,6 +19,7 @@ from rtcbuild.spec.text import decode
 _MOST_ERRORS = 8
 _LONGEST_EXCERPT = 200
 _PARTICULARS = re.compile(r"\"[^\"]*\"|'[^']*'|\d+")
+_INSTRUCTION = re.compile(r"[Ii]nstruction:? '([\w.:]+)")
 
 # Text pasted from a web page has these in place of spaces, quotes and minus signs, and they look the same.
 _LOOKALIKE = re.compile(r"[\u00a0\u2000-\u2015\u2018-\u201f\u202f\u2060\u2212\u3000\ufeff]")
@@ -33,12 +36,31 @@ def failure(unit: Unit, error: CompileError) -> CompileError:
     errors = error.errors
     if error.entry is not None or not errors:
         at = kernel.entry.at if kernel.entry and error.entry is not None else kernel.at
-        return CompileError(f"{at}: {first.name}: {error}")
+        hint = "" if error.entry is None or error.advice else hints.for_entry(unit, str(error))
+        return CompileError(f"{at}: {first.name}: {error}\n{hint}".rstrip())
+    errors = [_placed(first, found) for found in _causes(errors)]
     lines = [f"{first.name} does not compile with {unit.compiler.description} ({kernel.at})"]
     lines += [_describe(first, 0, found, "error: ")[1] for found in errors[:_MOST_ERRORS]]
     if len(errors) > _MOST_ERRORS:
         lines.append(f"and {len(errors) - _MOST_ERRORS} more errors; `--keep DIR` saves the whole log")
-    return CompileError("\n".join(filter(None, [*lines, error.advice])))
+    return CompileError("\n".join(filter(None, [*lines, hints.for_errors(first, errors) or error.advice])))
+
+
+def _causes(errors: list[Diagnostic]) -> list[Diagnostic]:
+    """An unknown type among a kernel's parameters makes the compiler misread the rest, and say so first."""
+    if '"__global__" does not apply here' in errors[0].text:
+        return [found for found in errors if UNDEFINED.search(found.text)][:1] or errors
+    return errors
+
+
+def _placed(member: Member, diagnostic: Diagnostic) -> Diagnostic:
+    """Give the assembler's error a line, if just one string of the source has the instruction that it names."""
+    instruction = _INSTRUCTION.search(diagnostic.text)
+    if diagnostic.file or not instruction or _has_own_lines(member):
+        return diagnostic
+    in_string = re.compile(rf'"[^"]*(?<![\w.]){re.escape(instruction[1])}\b')
+    lines = [number for number, line in enumerate(member.job.source.split("\n"), 1) if in_string.search(line)]
+    return replace(diagnostic, file=member.job.name, line=lines[0]) if len(lines) == 1 else diagnostic
 
 
 def warnings(found: Iterable[tuple[Unit, Sequence[Diagnostic]]]) -> list[str]:

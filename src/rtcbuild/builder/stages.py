@@ -62,6 +62,7 @@ class Stages:
             self._variants[variant.kernel.name].append(variant)
         self._units: list[Unit] = []  # Of every shard.
         self._finished: list[Compiled] = []
+        self._idle: list[str] = []  # Warnings, kept until it is known that the kernels compile.
         self._records: dict[str, KernelRecord] = {}
         self._built: dict[str, list[images.Built]] = {kernel.name: [] for kernel in spec.kernels}
 
@@ -106,6 +107,7 @@ class Stages:
         for kernel, chosen in zip(kernels, compilers, strict=True):
             variants = self._variants[kernel.name]
             units = grouper.units(variants, chosen)
+            self._idle += checks.idle_axes(kernel, {m.rendered.names for unit in units for m in unit.members})
             own = units[(index - 1 - len(self._units)) % count :: count]
             self._units += units
             # Without `args` the call comes from compiled code, so every shard needs the variants that tell it.
@@ -139,7 +141,7 @@ class Stages:
         warnings += [text for kernel in self._spec.kernels for text in checks.misfits(kernel, self._built[kernel.name])]
         if self._options.for_shipping and (text := checks.future_gpus(self._spec, chain(*self._variants.values()))):
             warnings.append(text)
-        for warning in warnings:
+        for warning in (*warnings, *self._idle):
             self._shop.listener.warning(warning)
 
     def _check_budgets(self) -> None:

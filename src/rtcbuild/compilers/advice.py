@@ -14,8 +14,8 @@ _HOST_ONLY = re.compile(
     r"(algorithm|any|array|atomic|bit|bitset|chrono|complex|concepts|condition_variable|deque|exception|filesystem"
     r"|format|[fis]o?stream|ostream|functional|future|iomanip|ios|iosfwd|iterator|list|locale|map|memory|mutex|new"
     r"|numeric|optional|queue|random|ranges|ratio|regex|set|span|stack|stdexcept|string|string_view|thread|tuple"
-    r"|typeinfo|unordered_map|unordered_set|variant|vector|c?(ctype|errno|signal|time|wchar)(\.h)?|unistd\.h|pthread\.h"
-    r"|sys/.*|torch/.*|ATen/.*|c10/.*|pybind11/.*|Python\.h)"
+    r"|typeinfo|unordered_map|unordered_set|variant|vector|c?(ctype|errno|fenv|inttypes|signal|time|wchar)(\.h)?"
+    r"|(omp|pthread|unistd)\.h|sys/.*|torch/.*|ATen/.*|c10/.*|pybind11/.*|Python\.h)"
 )
 # NVIDIA's headers, by the part of CUDA that has them.
 _PARTS = {
@@ -26,31 +26,66 @@ _PARTS = {
 _LIBRARIES = {"curand": r"curand.*", "cublas": r"cublas.*", "cufft": r"cufft.*", "cusparse": r"cusparse.*"}
 _NVIDIA_ONLY = re.compile(r"in asm|invalid instruction|'__(nv_\w+|cvta_\w+|cluster_dims__|\w+_sync)'|'CUtensorMap'")
 _SHORT_MACRO = re.compile(r"(?<!\S)-D(\w\w?)\b")
+UNDEFINED = re.compile(r"""identifier "(\w+)" is undefined|(?:undeclared identifier|unknown type name) '(\w+)'""")
+# What sources that were written for nvcc often use with no include of their own.
+_DECLARES = {
+    "cstdint": r"u?int(8|16|32|64|ptr)_t|U?INT(8|16|32|64)_M(AX|IN)",
+    "cfloat": r"(FLT|DBL)_(MAX|MIN|EPSILON)",
+    "climits": r"U?(INT|LONG|LLONG)_M(AX|IN)",
+    "cmath": r"M_(PI\w*|E|SQRT\w+|LOG\w+|LN\w+|[12]_\w+)|HUGE_VALF?",
+    "cuda_bf16.h": r"(__)?nv_bfloat162?|__\w*bfloat16\w*",
+    "cuda_fp16.h": r"(__)?half2?|__\w*half\w*",
+    "cuda_fp8.h": r"__nv_fp8\w+",
+}
+_UNSIGNED = {"uint": "unsigned", "ushort": "unsigned short", "ulong": "unsigned long"}
+_HOST_NAME = re.compile(
+    r"cuda(Malloc|Free|Memcpy|Memset|DeviceSync|StreamSync|Get|Set|Event|FuncSet|Launch)\w*|fprintf|stderr|exit|abort"
+)
+_HOST_CODE = "NVRTC takes only device code: put host code under `#ifndef __CUDACC_RTC__`, or set `compiler: nvcc`."
 _FOR_NVIDIA = "Put that code under `#ifndef __HIP__`, or give the kernel `archs` without {target}."
 
 
 def advise(compiler: Compiler, job: Job, failure: CompileFailure) -> str:
     for error in failure.errors:
         if error.file and (missing := _MISSING.search(error.text)):
-            return _about_header(compiler, job, missing[1] or missing[2] or missing[3])
+            header = missing[1] or missing[2] or missing[3]
+            if compiler.name == "nvrtc" and _HOST_ONLY.fullmatch(header) and not compiler.is_authors(error):
+                return "This part of CUDA needs host headers: do without it, or set `compiler: nvcc`."
+            return _about_header(compiler, job, header)
+        if (name := UNDEFINED.search(error.text)) and (advice := _about_name(compiler, name[1] or name[2])):
+            return advice
         if compiler.name == "hiprtc" and _NVIDIA_ONLY.search(error.text):
             return f"This looks like a feature that only NVIDIA has. {_FOR_NVIDIA.format(target=job.target)}"
         if compiler.name == "nvrtc" and re.search("not allowed in JIT mode", error.text):
-            return "NVRTC takes only device code. Put this under `#ifndef __CUDACC_RTC__`, or set `compiler: nvcc`."
+            return _HOST_CODE
         if compiler.name == "nvrtc" and "unrecognized option" in error.text:
             return "If it is an option that only nvcc has, set `compiler: nvcc`."
         if re.search("device-side kernel launch|requires separate compilation|extern.*'__cudaCDP", error.text):
-            return "The device runtime needs the option `-rdc=true`."
+            nested = "A kernel that launches kernels needs the option `-rdc=true`."
+            return f"{_HOST_CODE} {nested}" if compiler.name == "nvrtc" else nested
+        if "uses too much shared data" in error.text:
+            return "For more than 48 KiB, declare the array `extern __shared__`, and set `shared` under `launch`."
         if re.search("(Unresolved extern|Undefined reference)", error.text):
             return "List the source that defines it under `link`."
         if re.search("nvJitLink refused|^bad input|newer than toolkit", error.text):
             linker = package("nvjitlink", compiler.version[0])
             return f"nvJitLink must be as new as {compiler.description} and the CUDA runtime: upgrade {linker}."
         if re.search(r"not supported on \.target|requires \.target", error.text):
-            return f"Leave {job.target} out for this kernel, with `archs` or `where`, or test `__CUDA_ARCH__`."
+            advice = f"Leave {job.target} out for this kernel, with `archs` or `where`, or test `__CUDA_ARCH__`."
+            if not job.target.suffix and f"{job.target}a" in compiler.targets:
+                advice += f" Instructions that only one generation has need a target such as {job.target}a."
+            return advice
     if not compiler.is_authors(failure.errors[0]) and (short := _SHORT_MACRO.findall(" ".join(job.options))):
         return f"CUDA's headers may use the name of a macro in `defines` ({', '.join(short)}): give it a longer one."
     return ""
+
+
+def _about_name(compiler: Compiler, name: str) -> str:
+    if name in _UNSIGNED:
+        return f"nvcc gets `{name}` from the host's headers. Add `using {name} = {_UNSIGNED[name]};`."
+    if compiler.name == "nvrtc" and _HOST_NAME.fullmatch(name):
+        return _HOST_CODE
+    return next((f"Add `#include <{header}>`." for header, form in _DECLARES.items() if re.fullmatch(form, name)), "")
 
 
 def _about_header(compiler: Compiler, job: Job, header: str) -> str:
@@ -67,4 +102,4 @@ def _about_header(compiler: Compiler, job: Job, header: str) -> str:
         twin = any((folder / "cuda/std" / header).is_file() for folder in compiler.include_dirs)
         use = f"use <cuda/std/{header}>" if twin else "put it under `#ifndef __CUDACC_RTC__`"
         return f"<{header}> is a host header, which NVRTC cannot compile: {use}, or set `compiler: nvcc`."
-    return f"If {header} is yours, add its folder to `include_dirs`."
+    return f"If {header} is yours, add its folder to `include_dirs`. Letter case counts, and `/` separates folders."

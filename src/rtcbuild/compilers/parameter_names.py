@@ -26,6 +26,10 @@ class ParameterNames:
             if found := _declarator(_TOKEN.findall(match[1])):
                 self._definitions.setdefault(found[0], set()).add(_names(found[1]))
 
+    @property
+    def functions(self) -> list[str]:
+        return list(self._definitions)
+
     def of(self, expression: str, count: int, defines: Iterable[str] = ()) -> tuple[str, ...] | None:
         """Return the names of an entry that the compiler says has `count` parameters, or None."""
         path = _outside_brackets(_TOKEN.findall(expression))

@@ -61,7 +61,9 @@ class Api:
         return b"" if self[getter](handle, buffer) else buffer.raw[: size.value]
 
     def fetch_text(self, getter: str, handle: ctypes.c_void_p) -> str:
-        return self.fetch(getter, handle).rstrip(b"\0").replace(b"\0", b" ").decode(errors="replace")
+        # A log may be several C strings. One that starts a line must not look indented.
+        text = self.fetch(getter, handle).rstrip(b"\0").replace(b"\n\0", b"\n")
+        return text.replace(b"\0", b" ").decode(errors="replace")
 
 
 def compile_program(

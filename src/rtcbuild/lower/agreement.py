@@ -57,9 +57,11 @@ def disagreement(argument: Argument, declared: str, ctype: CType, variant: str, 
 
 
 def spelled(ctype: CType) -> str:
-    element = (ctype.dtype or ("void" if ctype.tag == "void" else "a struct")) + f" x {ctype.lanes}" * (ctype.lanes > 1)
+    const = "const " * (ctype.const and ctype.kind == "pointer")
+    name = ctype.dtype or ("void" if ctype.tag == "void" else "")
+    element = (const + name if name else f"a {const}struct") + f" x {ctype.lanes}" * (ctype.lanes > 1)
     if ctype.kind == "pointer":
-        return f"a pointer to {'const ' * ctype.const}{element}"
+        return f"a pointer to {element}"
     if ctype.kind == "array":
         return f"an array of {element} ({ctype.size} bytes)"
     named = {"layout": "rtcbuild::Layout", "tensormap": "a CUtensorMap"}.get(ctype.tag)
