@@ -1,4 +1,7 @@
-"""Compile with headers as people save them. The compilers take neither a byte-order mark nor UTF-16."""
+"""Compile with headers as people save them.
+
+The compilers take neither a byte-order mark nor UTF-16, and NVRTC takes no spaces after a line's last backslash.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +24,8 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+# Not in a comment, where tidying would hide the next line.
+_SPACED_SPLICE = re.compile(r"^((?!.*//).*\\)[ \t]+$", re.MULTILINE)
 
 # By root, the headers that a compiler has tripped over, as it spelled them. Later jobs need not trip again.
 _marked: dict[Path, set[str]] = {}
@@ -33,14 +38,24 @@ def _marked_encoding(path: Path) -> str | None:
     return None
 
 
+def _is_untidy(path: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return bool(_marked_encoding(path) or _SPACED_SPLICE.search(_decoded(path)))
+    return False
+
+
 def read_source(path: Path) -> str:
+    return _SPACED_SPLICE.sub(r"\1", _decoded(path))
+
+
+def _decoded(path: Path) -> str:
     encoding = _marked_encoding(path)
     return path.read_text(encoding or "utf-8", "replace" if encoding else "surrogateescape")
 
 
 def with_plain_headers(back_end: Callable[[Compiler, Unit], Object], compiler: Compiler, unit: Unit) -> Object:
-    """Compile a unit. If errors point at marked headers, try again in a copy of the project where they are plain."""
-    marked = {name for name in _marked.get(unit.root, ()) if _marked_encoding(unit.root / name)}
+    """Compile a unit. If errors point at such headers, try again in a copy of the project where they are plain."""
+    marked = {name for name in _marked.get(unit.root, ()) if _is_untidy(unit.root / name)}
     while True:
         try:
             if not marked:
@@ -54,7 +69,7 @@ def with_plain_headers(back_end: Callable[[Compiler, Unit], Object], compiler: C
             # Clang points at the include, and names the header in its text.
             places = [*(d.file for d in failure.diagnostics), *re.findall("mark detected in '(.+?)'", failure.log)]
             named = {place for place in places if place and not os.path.isabs(place)}
-            more = {name for name in named - marked - {unit.name} if _marked_encoding(unit.root / name)}
+            more = {name for name in named - marked - {unit.name} if _is_untidy(unit.root / name)}
             if not more:
                 raise
             _marked[unit.root] = marked = marked | more
@@ -70,7 +85,7 @@ def _mirror(root: Path, names: Iterable[str], scratch: Path) -> Path:
     for folder in folders:
         twin(folder).mkdir(parents=True, exist_ok=True)
     for name in names:
-        twin(Path(os.path.normpath(root / name))).write_text(read_source(root / name), "utf-8")
+        twin(Path(os.path.normpath(root / name))).write_text(read_source(root / name), "utf-8", "surrogateescape")
     for folder in folders:
         with suppress(PermissionError):
             for child in folder.iterdir():
