@@ -17,6 +17,22 @@ def test_version():
     assert succeeded(run_cli("--version")) == f"rtcbuild {rtcbuild.__version__}\n"
 
 
+def test_a_python_without_lzma_is_told_so(tmp_path):
+    script = "import sys; sys.modules['_lzma'] = None; from rtcbuild.cli.main import main; sys.exit(main())"
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", script, "verify", str(tmp_path / "ops.rtcb")]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("error: bundles are compressed with xz, and this Python was built without its lzma")
+
+
+def test_a_missing_spec_gets_the_next_step(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "`rtcbuild init`" in run(capsys, "render")[2]
+    (tmp_path / "kernels.yml").touch()
+    assert run(capsys, "render") == (2, "", "error: kernels.yaml: there is no such file; did you mean kernels.yml?\n")
+
+
 def test_help_lists_every_command_and_is_an_error_when_not_asked_for(capsys):
     status, out, err = run(capsys, "--help")
     assert (status, err) == (0, "")

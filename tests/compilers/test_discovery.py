@@ -130,7 +130,7 @@ def test_missing_header_names_its_package(nvrtc, machine, build, header, without
 def test_empty_machine_is_told_what_to_install(machine):
     machine.empty()
     for name, targets, words in (
-        (None, "sm_80", r"pip install 'rtcbuild\[cu12\]'"),
+        (None, "sm_80", r"pip install '\.\[cu12\]'"),
         ("nvcc", "sm_80", "Install a CUDA toolkit"),
         (None, "gfx942", "need hipRTC.*ROCM_PATH"),
     ):

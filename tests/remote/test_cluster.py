@@ -233,7 +233,7 @@ def test_malformed_address_is_a_usage_error(project, address):
         project.build(cluster=address)
 
 
-def test_missing_dask_names_the_extra(project, monkeypatch):
+def test_missing_dask_names_the_package(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(rtcbuild.CompileError, match=r"rtcbuild\[cluster\]"):
+    with pytest.raises(rtcbuild.CompileError, match="pip install distributed"):
         project.build(cluster=f"tcp://{LOOPBACK}:{free_ports(1)[0]}")

@@ -173,5 +173,5 @@ def test_the_calls_own_keywords_are_refused_as_names(tmp_path, name, keys):
 
 
 def test_a_spec_that_cannot_be_read(tmp_path):
-    assert "missing.yaml: cannot read the file" in refusal(read_spec, tmp_path / "missing.yaml")
+    assert "missing.yaml: there is no such file" in refusal(read_spec, tmp_path / "missing.yaml")
     assert "this is a folder" in refusal(read_spec, tmp_path)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import lzma
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,7 +17,7 @@ from zlib import crc32
 from rtcbuild.bundles.atomic import replacing
 from rtcbuild.runtime.container import RECORD
 from rtcbuild.runtime.errors import BundleError
-from rtcbuild.runtime.members import FORMAT, HEADER, MAGIC, MAX_BLOCK_BYTES, MAX_JSON_BYTES
+from rtcbuild.runtime.members import FORMAT, HEADER, MAGIC, MAX_BLOCK_BYTES, MAX_JSON_BYTES, lzma
 from rtcbuild.runtime.pages import COLUMNS, STORED_FIELDS, Numbering, encode_kernel
 from rtcbuild.runtime.records import Image, KernelRecord
 from rtcbuild.runtime.targets import Target

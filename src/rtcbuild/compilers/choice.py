@@ -158,9 +158,9 @@ def _not_installed(name: str | None, cuda: int | None) -> str:
     version = f" for CUDA {cuda}" if cuda else ""
     if name == "nvcc":
         return f"nvcc{version} was not found. Install a CUDA toolkit, and put its bin folder on PATH or set CUDA_HOME."
-    extras = " or ".join(f"`pip install 'rtcbuild[cu{major}]'`" for major in ([cuda] if cuda in MAJORS else MAJORS))
+    extras = " or ".join(f"`pip install '.[cu{major}]'`" for major in ([cuda] if cuda in MAJORS else MAJORS))
     what = f"NVRTC{version} was not found" if name else f"no compiler{version} was found"
-    return f"{what}. Install NVRTC with {extras}. `rtcbuild doctor` shows where it looked."
+    return f"{what}. In a clone of rtcbuild, {extras} installs NVRTC. `rtcbuild doctor` shows where it looked."
 
 
 def _unknown_targets(found: list[Compiler], targets: list[Target], cuda: int | None) -> str:
@@ -173,6 +173,6 @@ def _unknown_targets(found: list[Compiler], targets: list[Target], cuda: int | N
         lines.append("Give the kernels `archs` that one version knows, or build twice and join with `rtcbuild merge`.")
     elif found[0].name == "nvrtc":
         absent = [major for major in MAJORS if all(compiler.version[0] != major for compiler in found)]
-        remedy = f"install `rtcbuild[cu{absent[0]}]`" if absent else "install a newer NVRTC"
+        remedy = f"install rtcbuild's extra `cu{absent[0]}`" if absent else "install a newer NVRTC"
         lines.append(f"Correct the target, or {f'lift the pin to CUDA {cuda}' if cuda else remedy}.")
     return "\n".join(lines)

@@ -16,7 +16,7 @@ def hsaco_resources(code: bytes) -> dict[str, Resources]:
     try:
         import msgpack
     except ImportError:
-        raise CompileFailure.saying("AMD targets need msgpack", advice="Run `pip install 'rtcbuild[amd]'`.") from None
+        raise CompileFailure.saying("AMD targets need msgpack", advice="Run `pip install msgpack`.") from None
     try:
         return {
             kernel[".name"]: Resources(

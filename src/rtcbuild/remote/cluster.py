@@ -41,7 +41,7 @@ class Cluster:
         if not address.strip():
             raise SpecError("--cluster is empty; give the scheduler's address, such as tcp://host:8786")
         if importlib.util.find_spec("distributed") is None:
-            raise CompileError("--cluster needs Dask; install it with `pip install 'rtcbuild[cluster]'`")
+            raise CompileError("--cluster needs Dask; install it with `pip install distributed`")
         self._listener = listener
         self._jobs = jobs
         self._timeout = timeout

@@ -218,7 +218,7 @@ def _check(url: str) -> None:
     try:
         import fsspec
     except ImportError:
-        raise CompileError("--remote-cache needs fsspec; install it with `pip install 'rtcbuild[remote]'`") from None
+        raise CompileError("--remote-cache needs fsspec; install it with `pip install fsspec`") from None
     match = re.match(r"([\w+.-]+)://", url)
     protocol = match[1] if match else "file"
     try:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec import nodes
 from rtcbuild.spec.document import from_python, parse_yaml
@@ -28,6 +29,10 @@ def read_spec(
 ) -> Spec:
     """Read and check a spec file. `archs` and `compiler` replace its top-level ones. Raises SpecError."""
     file = Path(os.path.abspath(path))
+    if not os.path.exists(file) and os.access(file.parent, os.X_OK):
+        near = os.path.exists(other := Path(path).with_suffix(".yml" if file.suffix == ".yaml" else ".yaml"))
+        advice = f"did you mean {other}?" if near else "name a spec, or write one with `rtcbuild init`"
+        raise SpecError(f"{os.fspath(path)}: there is no such file; {advice}")
     document = parse_yaml(read_text(file, os.fspath(path), MAX_BYTES, strict=True), file.name)
     if nodes.is_null(document):
         raise error(
