@@ -265,7 +265,7 @@ def test_unknown_protocol_is_a_usage_error(project):
     assert "secret" not in str(caught.value)
 
 
-def test_missing_fsspec_names_the_extra(project, tmp_path, monkeypatch):
+def test_missing_fsspec_names_the_package(project, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "fsspec", None)
     with pytest.raises(rtcbuild.CompileError, match="pip install fsspec"):
         project.build(remote_cache=str(tmp_path))
