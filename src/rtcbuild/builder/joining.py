@@ -18,7 +18,6 @@ Whatever is in doubt is compiled apart, and so is a joined source that fails.
 from __future__ import annotations
 
 import re
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -50,8 +49,6 @@ _HOOKS = frozenset({"swap", "iter_swap", "iter_move", "get", "begin", "end", "rb
 _PTX_VARIABLE = re.compile(r"^(?:\.\w+ +)*\.global (?: *\.\w+(?: \d+|\([^)]*\))?)* +([^\s\[;=]+)", re.MULTILINE)
 # String literals, the maths library's tables, and the constants that NVIDIA's C++ libraries keep in their namespaces.
 _CONSTANT = re.compile(r"\$str|__cudart_|_Z\d+__cccl_|_ZN(?:\d+_INTERNAL_\w+?)?(?:4cuda|3cub|6thrust)\d")
-_ELF_SYMBOL = struct.Struct("<4xBxH16x")  # Its type is in the low half of the first field; the second is its section.
-_ELF_SECTION_TYPE = 3
 
 
 @dataclass(frozen=True)
@@ -135,9 +132,7 @@ def _cubin_variables(code: bytes) -> list[str]:
     if b".nv.global" not in code:
         return []
     elf = read_elf(code)
-    sections = {number for number, name in enumerate(elf.sections) if name.startswith(".nv.global")}
-    symbols = zip(elf.symbols, _ELF_SYMBOL.iter_unpack(elf.sections[".symtab"].data), strict=True)
-    return [name for name, (kind, section) in symbols if section in sections and kind & 15 != _ELF_SECTION_TYPE]
+    return [name for name, home in zip(elf.symbols, elf.homes, strict=True) if home.startswith(".nv.global")]
 
 
 def _declarations(skeleton: str) -> Iterator[tuple[str, bool]]:

@@ -10,6 +10,7 @@ from rtcbuild.compilers.diagnostics import CompileFailure
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _SYMTAB, _NOBITS = 2, 8
+_NAMES_A_SECTION = 3  # A symbol's type.
 _NO_ROOM = 0xFFFF  # In a field of the header: the real number is in section 0.
 
 
@@ -25,6 +26,7 @@ class Elf:
     sections: dict[str, Section]
     symbols: list[str]
     addresses: list[int]  # Of each symbol.
+    homes: list[str]  # The section that each symbol lies in; empty for one that is undefined, or is the section itself.
 
 
 def malformed(what: str) -> CompileFailure:
@@ -55,11 +57,15 @@ def _read(code: bytes) -> Elf:
     def string(at: int) -> str:
         return code[at : code.index(0, at)].decode(errors="replace")
 
-    sections, symbols, addresses = {}, [], []
+    def home(kind: int, section: int) -> str:
+        return string(names + headers[section][0]) if section < len(headers) and kind & 15 != _NAMES_A_SECTION else ""
+
+    sections, symbols, addresses, homes = {}, [], [], []
     for name, kind, flags, _, offset, size, link, *_ in headers:
         data = memoryview(code)[offset : offset + (0 if kind == _NOBITS else size)]
         sections[string(names + name)] = Section(flags, size, data)
         if kind == _SYMTAB:
             symbols = [string(headers[link][4] + symbol[0]) for symbol in _SYMBOL.iter_unpack(data)]
             addresses = symbol_addresses(data)
-    return Elf(sections, symbols, addresses)
+            homes = [home(symbol[1], symbol[3]) for symbol in _SYMBOL.iter_unpack(data)]
+    return Elf(sections, symbols, addresses, homes)
