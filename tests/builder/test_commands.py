@@ -95,3 +95,9 @@ def test_init_replaces_nothing(tmp_path, capsys):
     assert main(["init", str(tmp_path)]) == 1
     assert "example.py" in capsys.readouterr().err
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("example.py", "mine")]
+
+
+def test_a_warning_that_quotes_the_source_cannot_steer_the_terminal(tmp_path, cache_dir):
+    done = storing(tmp_path, head="__device__ void f() { int idle; }  // \x1b[2J\n").cli("build")
+    assert "warning: k.cu.j2:1" in done.stderr
+    assert "// \\x1b[2J" in done.stderr

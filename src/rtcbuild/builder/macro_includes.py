@@ -27,9 +27,8 @@ class Expansion:
 
     def files(self, folders: Sequence[str]) -> Iterator[str]:
         """Yield the paths under `folders` that can be put together from the words."""
-        numbers = any(
-            word.startswith("__") for word in self.words
-        )  # Such as __CUDA_ARCH__, which the compiler defines.
+        # The compiler's own macros, such as __CUDA_ARCH__, stand for numbers.
+        numbers = any(word.startswith("__") for word in self.words)
         starts = [*folders, "/"] if self.absolute else folders
         waiting = [folder + "/.." * up for folder in starts for up in range(self.ups + 1)]
         seen = set()

@@ -12,5 +12,9 @@ class UsageError(Error):
     """The command line is wrong in a way that its parser cannot see."""
 
 
-def print_error(message: str) -> None:
-    print(f"error: {message.translate(_CONTROLS)}", file=sys.stderr)
+def print_message(severity: str, text: str) -> None:
+    print(f"{severity}: {text.translate(_CONTROLS)}", file=sys.stderr)
+
+
+def print_error(text: str) -> None:
+    print_message("error", text)

@@ -12,6 +12,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import rtcbuild
+from rtcbuild.bundles.contents import listed
 from rtcbuild.compilers import Compiler, survey
 from rtcbuild.report.tables import Table, as_text, counted, printable, size
 from rtcbuild.runtime.bundle import Bundle, load
@@ -127,8 +128,8 @@ def _show_images(path: str, bundle: Bundle, device: Device) -> bool:
                     why = str(error).partition("\n")[2].replace(call.removeprefix(name), "")
                     reasons.setdefault(why.replace(f"  {name}: ", "  "), []).append(call)
             outcomes.setdefault(outcome, []).append(call)
-        rows += [[name if len(some) == len(calls) else _some(some), outcome] for outcome, some in outcomes.items()]
-    whys = (f"No image for {_some(calls)}:\n{why}" for why, calls in reasons.items())
+        rows += [[name if len(some) == len(calls) else listed(some, 2), outcome] for outcome, some in outcomes.items()]
+    whys = (f"No image for {listed(calls, 2)}:\n{why}" for why, calls in reasons.items())
     _section(f"{path} on GPU {device.index}", [as_text(Table(("kernel", "image"), rows)), *whys])
     return not reasons
 
@@ -141,7 +142,3 @@ def _calls(bundle: Bundle, name: str) -> dict[str, Mapping[str, object]]:
         labels = {axis.name: image.axes[axis.name] for axis in store.kernel(image.kernel).axes if axis.kind != "tune"}
         calls[variant_name(name, labels)] = labels
     return calls
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:2]) + f" and {len(names) - 2} more" * (len(names) > 2)

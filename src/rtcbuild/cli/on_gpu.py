@@ -12,7 +12,7 @@ from rtcbuild.builder.options import BuildOptions
 from rtcbuild.checking.session import Session, open_session
 from rtcbuild.checking.workers import Workers
 from rtcbuild.cli import UsageError
-from rtcbuild.cli.build import Terminal, ending_tidily
+from rtcbuild.cli.terminal import Terminal, ending_tidily
 from rtcbuild.compilers.capacity import default_jobs
 from rtcbuild.spec.model import Spec
 from rtcbuild.spec.settings import COMPILERS

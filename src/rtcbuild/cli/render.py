@@ -12,6 +12,7 @@ from rtcbuild.builder.options import BuildOptions
 from rtcbuild.cli import UsageError
 from rtcbuild.plan import MAX_IMAGES, Variant, plan
 from rtcbuild.render import Rendered, Renderer
+from rtcbuild.report.tables import counted
 from rtcbuild.spec import Kernel
 from rtcbuild.spec.axes import find_choice
 from rtcbuild.spec.messages import listing, suggestion
@@ -118,4 +119,4 @@ def _list(variants: Sequence[Variant]) -> None:
     for variant in variants:
         print(f"{variant.name:<{width}}  {' '.join(target.name for target in variant.targets)}")
     images = sum(len(variant.targets) for variant in variants)
-    print(f"{len(variants):,} variant{'s' * (len(variants) != 1)}, {images:,} image{'s' * (images != 1)}")
+    print(f"{counted(len(variants), 'variant')}, {counted(images, 'image')}")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from rtcbuild.checking.search import Decision, Search
-from rtcbuild.cli import on_gpu
+from rtcbuild.cli import on_gpu, print_message
 from rtcbuild.report.tables import Table, as_text, counted
 from rtcbuild.runtime.errors import Error
 from rtcbuild.tuning import tuning_path
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
         tunable = {kernel.name for kernel in spec.kernels if any(axis.kind == "tune" for axis in kernel.axes)}
         for name, reason in session.left_out.items():
             if name.partition("[")[0] in tunable:
-                print(f"warning: {name} is not tuned: {reason}", file=sys.stderr)
+                print_message("warning", f"{name} is not tuned: {reason}")
         for event in search.run():
             if isinstance(event, Decision):
                 decisions.append(event)
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
                     name, count = event.subject.group.name, f"{len(decisions)}/{search.shapes}"
                     print(f"[{count}] {name} at {event.case.name}: {_winner(event)}", file=sys.stderr)
             else:
-                print(f"warning: dropped {event.entrant.variant}: {event.failure}", file=sys.stderr)
+                print_message("warning", f"dropped {event.entrant.variant}: {event.failure}")
     if not decisions:
         raise Error("nothing was tuned. A kernel needs a 'test', and two or more 'tune' variants that this GPU can run")
     order = {id(subject): position for position, subject in enumerate(search.subjects)}

@@ -80,7 +80,7 @@ def read_project(root: str, table: str, settings: Mapping[str, object]) -> Proje
 
 def _files_of(spec: Spec) -> Iterator[Path]:
     folder, renderer = spec.path.parent, Renderer(spec)
-    grouper, variants = Grouper(spec, debug=False, lineinfo=False), plan(spec)
+    grouper, variants = Grouper(spec), plan(spec)
     yield from (spec.path, tuning_path(spec))
     for kernel in spec.kernels:
         yield from filter(None, (kernel.template, kernel.source, *kernel.link, kernel.test and kernel.test.file))
