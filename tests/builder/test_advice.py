@@ -73,6 +73,11 @@ def test_a_mistake_gets_its_remedy(tmp_path, build, source, keys, said):
     assert said in failure(build, tmp_path, source, keys)
 
 
+def test_a_block_that_no_gpu_allows_is_not_blamed_on_registers(tmp_path, build):
+    built = build(project(tmp_path, "__global__ void k() {}", "source: k.cu, launch: {grid: 1, block: [64, 32]}"))
+    assert "the block has 2048 threads, and no GPU allows more than 1024" in built.warnings[0]
+
+
 @pytest.mark.parametrize(
     ("keys", "idle"),
     [

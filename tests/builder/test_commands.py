@@ -27,6 +27,11 @@ def test_json_is_all_that_goes_to_standard_output(tmp_path, cache_dir, capsys, b
     assert "3 images from NVRTC" in printed.err
 
 
+def test_a_build_works_with_its_other_streams_closed(tmp_path, cache_dir):
+    command = [sys.executable, "-m", "rtcbuild", "build", "--json", storing(tmp_path).spec]
+    assert json.loads(succeeded(run("sh", "-c", 'exec "$@" <&- 2>&-', "sh", *command)))["compiled"] == 1
+
+
 def test_flags_reach_the_build(tmp_path, capsys, monkeypatch):
     project = storing(tmp_path / "project", "{{ N }}", keys=counting(2))
     monkeypatch.chdir(tmp_path)

@@ -247,7 +247,8 @@ def test_bundle_is_a_collection_of_kernels(ops):
     assert (ops.name, len(ops), "norm" in ops, "nrom" in ops) == ("kernels", 8, True, False)
     assert ops["norm"] is ops.norm
     assert ops.norm.name == "norm"
-    assert "norm" in dir(ops)
+    assert ops.norm
+    assert dir(ops).count("norm") == 1
 
 
 def test_unknown_kernel_is_met_with_the_nearest_name(ops):

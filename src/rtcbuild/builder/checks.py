@@ -18,6 +18,7 @@ from rtcbuild.spec.model import Kernel, Limit, Location, Spec, TensorMap
 from rtcbuild.spec.scoping import expressions_in
 
 _MOST_LINES = 10
+_LARGEST_BLOCK = 1024
 _USES = {
     "registers": "uses {} registers",
     "spill_bytes": "spills {} bytes",
@@ -135,7 +136,9 @@ def _over(image: Image, limit: Limit) -> str | None:
 
 def _problems(one: Built) -> Iterator[str]:
     image, block = one.image, one.block_threads
-    if block and image.max_threads and block > image.max_threads:
+    if block and block > _LARGEST_BLOCK:
+        yield f"the block has {block} threads, and no GPU allows more than {_LARGEST_BLOCK}; use a smaller block"
+    elif block and image.max_threads and block > image.max_threads:
         if image.max_threads == one.piece.function.resources.launch_bounds:
             cause, remedy = "__launch_bounds__ allows", "raise the bound"
         else:

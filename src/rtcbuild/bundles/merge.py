@@ -106,5 +106,5 @@ def _canonical(value: object) -> str:
 def _conflict(problem: str, first: Contents, second: Contents) -> BundleError:
     return BundleError(
         f"cannot merge {first.file.where} and {second.file.where}: {problem}; "
-        "build both from the same spec for different targets or CUDA versions, or rename one of the kernels"
+        "build both from the same spec, with the same version of rtcbuild, or rename one of the kernels"
     )

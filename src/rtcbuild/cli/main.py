@@ -53,6 +53,8 @@ To start:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status."""
+    if sys.stderr is None:  # It is closed, and `print` would send progress to standard output.
+        sys.stderr = io.StringIO()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
             stream.reconfigure(errors="backslashreplace")  # A name in another script must not fail on this terminal.

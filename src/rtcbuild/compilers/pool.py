@@ -67,7 +67,7 @@ class Pool:
             self._idle.append(worker := _Worker())
             worker.send((compiler, None, None))
 
-    def run(self, tasks: Iterable[Task] = (), meanwhile: Callable[[], bool] = lambda: False) -> Iterator[Outcome]:
+    def run(self, tasks: Iterable[Task], meanwhile: Callable[[], bool] = lambda: False) -> Iterator[Outcome]:
         """Yield an outcome for each task as it finishes. Tasks are taken as there is room for them.
 
         In place of waiting it calls `meanwhile`, which says whether it did anything. `tasks` may then have more.
@@ -85,6 +85,11 @@ class Pool:
                 finished += self._collect(wait=not finished and not meanwhile())
         finally:
             self._stop(list(self._busy))
+
+    def interrupt(self) -> None:
+        """Kill the busy workers, whose tasks then fail. Any thread may call this."""
+        for worker in list(self._busy):
+            worker.kill()
 
     def dismiss(self) -> None:
         """Kill the idle workers, and leave it to `close` to wait for them: a process takes a while to end."""
@@ -145,6 +150,13 @@ class Pool:
             worker.release()
 
 
+def _past_standard_streams(descriptor: int) -> int:
+    """In a process whose own streams are closed, a pipe may get a number that the worker's streams will replace."""
+    moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+    os.close(descriptor)
+    return moved
+
+
 class _Worker:
     """A process that leads its own session, so that Ctrl-C reaches only the pool, and one signal ends all of it."""
 
@@ -159,6 +171,7 @@ class _Worker:
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
+        their_requests, their_replies = _past_standard_streams(their_requests), _past_standard_streams(their_replies)
         with suppress(OSError, AttributeError):  # So that sending a long source need not wait for the worker to start.
             fcntl.fcntl(requests, fcntl.F_SETPIPE_SZ, 1 << 18)
         self._requests, self.replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")

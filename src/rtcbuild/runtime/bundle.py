@@ -93,7 +93,7 @@ class Bundle:
         return len(list(iter(self)))
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *(() if self.__shelf.modules.closed else self)]
+        return list({*super().__dir__(), *(() if self.__shelf.modules.closed else self)})
 
     def __enter__(self) -> Bundle:
         return self
