@@ -2,11 +2,13 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from rtcbuild import CompileError
-from tests.builder.samples import STORE, counting, entries, need_nvcc, stored, storing
+from rtcbuild.compilers import assign
+from tests.builder.samples import STORE, counting, entries, need_hiprtc, need_nvcc, stored, storing
 from tests.support.projects import Project, make_project
 
 
@@ -97,6 +99,30 @@ def test_a_folder_that_nvcc_is_given_indirectly_is_followed(tmp_path, build, opt
     assert stored(build(project).code("k")) == 7002
 
 
+def test_a_header_that_nvcc_finds_beside_a_linked_source_is_followed(tmp_path, build):
+    need_nvcc()
+    files = {
+        "lib/f.cu": "#include <a.h>\n__device__ int f() { return VALUE; }\n",
+        "inc/a.h": '#include "v.h"\n',
+        "lib/v.h": "#define VALUE 7001\n",
+    }
+    keys = "compiler: nvcc, include_dirs: [inc], link: [lib/f.cu]"
+    project = storing(tmp_path, "f()", head="__device__ int f();\n", keys=keys, archs="sm_80", files=files)
+    build(project)
+    edit_unseen(tmp_path / "lib/v.h", "7001", "7002")
+    assert build(project).result.reasons == {"k for sm_80": "lib/v.h changed"}
+
+
+def test_a_header_that_hiprtc_finds_beside_the_spec_is_followed(tmp_path, build):
+    need_hiprtc()
+    spec = "archs: [gfx942]\nkernels:\n  k: {template: src/k.cu.j2, options: [--pre-include=first.h]}\n"
+    files = {"src/k.cu.j2": '#include "v.h"\n' + STORE % "VALUE", "first.h": "\n", "v.h": "#define VALUE 7001\n"}
+    project = make_project(tmp_path, spec, files)
+    build(project)
+    edit_unseen(tmp_path / "v.h", "7001", "7002")
+    assert build(project).result.reasons == {"k for gfx942": "v.h changed"}
+
+
 def test_a_header_that_a_variants_macro_chooses_rebuilds_only_that_variant(tmp_path, build):
     files = {
         "pick.h": "#define Q(x) #x\n#define IN(f) Q(f.h)\n#include IN(WHICH)\n",
@@ -130,8 +156,23 @@ def test_a_new_file_that_shadows_one_of_the_compilers_is_noticed(tmp_path, build
         build(project)
 
 
-def test_a_file_that_has_include_asks_about_is_noticed(tmp_path, build):
-    head = '#if __has_include("extra.h")\n#define VALUE 7002\n#else\n#define VALUE 7001\n#endif\n'
+def test_the_projects_stand_in_for_a_host_header_is_followed(tmp_path, build, monkeypatch):
+    files = {"theirs/library.h": "#include <tuple>\n", "inc/tuple": "#define VALUE 7001\n"}
+    project = storing(tmp_path, "VALUE", head="#include <library.h>\n", keys="include_dirs: [inc]", files=files)
+
+    def with_library(*arguments):  # As one of the compiler's own headers, which are not scanned.
+        chosen = assign(*arguments).items()
+        return {target: replace(one, include_dirs=(*one.include_dirs, tmp_path / "theirs")) for target, one in chosen}
+
+    monkeypatch.setattr("rtcbuild.builder.stages.assign", with_library)
+    build(project)
+    edit_unseen(tmp_path / "inc/tuple", "7001", "7002")
+    assert stored(build(project).code("k")) == 7002
+
+
+@pytest.mark.parametrize("condition", ['__has_include("extra.h")', '1 && HAS("extra.h")'], ids=["plain", "wrapped"])
+def test_a_file_that_has_include_asks_about_is_noticed(tmp_path, build, condition):
+    head = f"#define HAS(x) __has_include(x)\n#if {condition}\n#define VALUE 7002\n#else\n#define VALUE 7001\n#endif\n"
     project = storing(tmp_path, "VALUE", head=head)
     build(project)
     project.write("extra.h", "\n")

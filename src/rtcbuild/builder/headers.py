@@ -21,14 +21,18 @@ from pathlib import Path
 from rtcbuild.builder import cxx
 from rtcbuild.builder.macro_includes import Expansion, expand, file_names
 from rtcbuild.compilers import Compiler
+from rtcbuild.compilers.advice import HOST_ONLY
 from rtcbuild.compilers.jobs import Job
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.runtime.errors import CompileError
 from rtcbuild.spec.text import decode
 
-_DIRECTIVE = re.compile(r"^[^\S\n]*(?:#|%:)[^\S\n]*(include_next|include|import|embed|define)\b(.*)", re.MULTILINE)
+_DIRECTIVE = re.compile(
+    r"^[^\S\n]*(?:#|%:)[^\S\n]*(include_next|include|import|embed|define|if|elif)\b(.*)", re.MULTILINE
+)
 _HAS_INCLUDE = re.compile(r"__has_(include_next|include|embed)\s*\((.*)")
 _HEADER_NAME = re.compile(r'\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
+_HEADER_ARGUMENT = re.compile(r'[(,]\s*("[^"\n]+"|<[^>\n]+>)')
 _FOLDER_FLAG = re.compile(r"(?:--system-include|-isystem|-iquote|-idirafter|-I)[=, ]*(.*)", re.DOTALL)
 _HOST_FLAGS = re.compile(r"^-Xcompiler=(.+)", re.MULTILINE)
 _OPTIONS_FILE = re.compile(r"^(?:(?:--options-file|-optf)[=\n]|@)(.+)", re.MULTILINE)
@@ -89,7 +93,7 @@ class Reach:
 
     def changed(self) -> str | None:
         """Name a file that was edited, made or removed since the scan, if there is one."""
-        return next((path for path, stamp in self._stamps.items() if _stamp(path) != stamp), None)
+        return next((str(Path(path)) for path, stamp in self._stamps.items() if _stamp(path) != stamp), None)
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,7 @@ class _Search:
     compiler: Compiler
     root: str
     source_folder: str
+    quote_folders: tuple[str, ...]  # Where a compiler may look for a quoted name, whichever file has it.
     folders: tuple[str, ...]
     unordered: bool  # The order between the spec's folders and those in options is the compiler's affair.
     link: tuple[str, ...]
@@ -132,20 +137,24 @@ class Scanner:
 
     def _read_settings(self, job: Job, compiler: Compiler) -> tuple[_Search, tuple[tuple[str, str], ...]]:
         """Return the search for an empty source, and the macros that the options define."""
-        root = str(job.root)
+        # The dot tells the paths that start from the root from absolute ones that happen to lead into it.
+        root = os.path.join(job.root, ".")
         option_folders, words, macros = _read_flags(job)
         own_folders = [relative(folder, job.root) for folder in job.include_dirs]
         folders = tuple(os.path.join(root, folder) for folder in (*own_folders, *option_folders))
         source_folder = os.path.dirname(os.path.join(root, job.name))
-        places = (root, source_folder, *folders)
+        link = tuple(os.path.join(root, relative(path, job.root)) for path in job.link)
+        quote_folders = (source_folder, *map(os.path.dirname, link), *[root] * (compiler.name == "hiprtc"))
+        places = (root, *quote_folders, *folders)
         files = [word for word in words if any(self._file(os.path.join(place, word)) for place in places)]
         search = _Search(
             compiler=compiler,
             root=root,
             source_folder=source_folder,
+            quote_folders=quote_folders,
             folders=folders,
             unordered=bool(option_folders),
-            link=tuple(os.path.join(root, relative(link, job.root)) for link in job.link),
+            link=link,
             source=_Directives(tuple(_named_by(macros)), (), ()),
             option_files=tuple(_Include(word, everywhere=True) for word in files),
         )
@@ -181,10 +190,10 @@ class Scanner:
             here, directives = waiting.pop()
             for include in directives.includes:
                 everywhere = include.everywhere or search.unordered
-                # NVRTC tries the source's folder for a quoted name in any file, and nvcc does not.
                 answered = include.quoted and visit(os.path.join(here, include.name))
                 if include.quoted and (everywhere or not answered):
-                    visit(os.path.join(source_folder, include.name))
+                    for folder in search.quote_folders:  # NVRTC passes over these, so they answer nothing.
+                        visit(os.path.join(folder, include.name))
                 for folder in folders:
                     if everywhere or not answered:
                         answered = visit(os.path.join(folder, include.name)) or answered
@@ -199,7 +208,7 @@ class Scanner:
             if not waiting:  # Only now are all the macros known; a file found here may bring more.
                 for operand, heres in computed.items():
                     expansions.add(expansion := expand(operand, macros))
-                    for path in expansion.files([*heres, source_folder, *folders]):
+                    for path in expansion.files([*heres, *search.quote_folders, *folders]):
                         visit(path)
 
         names = {path: _name(path, root) for path in found}
@@ -221,12 +230,13 @@ class Scanner:
         return self._files[path]
 
     def _shadowing(self, folder: str, compiler: Compiler) -> list[str]:
-        """Return a folder's files that have the name of one of the compiler's, whose headers would then read them."""
+        """Return a folder's files that the compiler's headers may read, in place of their own or the host's."""
         if (folder, compiler) not in self._shadows:
             theirs = [str(path) for path in compiler.include_dirs]
             if compiler.name == "nvcc":
                 theirs += _host_folders()
-            self._shadows[folder, compiler] = list(_namesakes(folder, theirs))
+            stand_ins = (os.path.join(folder, name) for name in file_names(folder) if HOST_ONLY.fullmatch(name))
+            self._shadows[folder, compiler] = [*_namesakes(folder, theirs), *stand_ins]
         return self._shadows[folder, compiler]
 
 
@@ -260,7 +270,8 @@ def _directives(text: str) -> _Directives:
     # Compilers differ on where a comment ends, as after `\\` and a space, so a line that looks like a directive counts.
     as_written = _DIRECTIVE.findall(text)
     text = cxx.without_comments(text)
-    includes, computed, macros = [], [], []
+    includes: list[_Include] = []
+    computed, macros = [], []
     found = list(dict.fromkeys([*_DIRECTIVE.findall(text), *as_written]))
     position = 0
     while match := _HAS_INCLUDE.search(text, position):
@@ -270,6 +281,8 @@ def _directives(text: str) -> _Directives:
         if word == "define":
             if name := cxx.WORD.search(rest):
                 macros.append((name[0], rest[name.end() :]))
+        elif word in ("if", "elif"):  # A macro may hand its argument on to `__has_include`.
+            includes += (_Include(name[1:-1], name[0] == '"') for name in _HEADER_ARGUMENT.findall(rest))
         elif header := _HEADER_NAME.match(rest):
             includes.append(_Include(header[1] or header[2], bool(header[1]), word == "include_next"))
         else:

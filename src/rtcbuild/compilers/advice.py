@@ -10,7 +10,7 @@ from rtcbuild.compilers.installations import package
 from rtcbuild.compilers.jobs import Job
 
 _MISSING = re.compile(r"""open source file "(.+?)"|^(.+?): No such file or directory|^'(.+?)' file not found""")
-_HOST_ONLY = re.compile(
+HOST_ONLY = re.compile(
     r"(algorithm|any|array|atomic|bit|bitset|chrono|complex|concepts|condition_variable|deque|exception|filesystem"
     r"|format|[fis]o?stream|ostream|functional|future|iomanip|ios|iosfwd|iterator|list|locale|map|memory|mutex|new"
     r"|numeric|optional|queue|random|ranges|ratio|regex|set|span|stack|stdexcept|string|string_view|thread|tuple"
@@ -49,7 +49,7 @@ def advise(compiler: Compiler, job: Job, failure: CompileFailure) -> str:
     for error in failure.errors:
         if error.file and (missing := _MISSING.search(error.text)):
             header = missing[1] or missing[2] or missing[3]
-            if compiler.name == "nvrtc" and _HOST_ONLY.fullmatch(header) and not compiler.is_authors(error):
+            if compiler.name == "nvrtc" and HOST_ONLY.fullmatch(header) and not compiler.is_authors(error):
                 return "This part of CUDA needs host headers: do without it, or set `compiler: nvcc`."
             return _about_header(compiler, job, header)
         if (name := UNDEFINED.search(error.text)) and (advice := _about_name(compiler, name[1] or name[2])):
@@ -93,12 +93,12 @@ def _about_header(compiler: Compiler, job: Job, header: str) -> str:
     if compiler.name == "hiprtc":
         if part:
             return f"<{header}> is NVIDIA's. {_FOR_NVIDIA.format(target=job.target)}"
-        if _HOST_ONLY.fullmatch(header):
+        if HOST_ONLY.fullmatch(header):
             return f"hipRTC has no <{header}>. Put it under `#ifndef __HIPCC_RTC__`."
     elif part:
         wheel = package(part, compiler.version[0])
         return f"<{header}> is in the package {wheel}: install that, at CUDA {compiler.version[0]}'s version."
-    elif compiler.name == "nvrtc" and _HOST_ONLY.fullmatch(header):
+    elif compiler.name == "nvrtc" and HOST_ONLY.fullmatch(header):
         twin = any((folder / "cuda/std" / header).is_file() for folder in compiler.include_dirs)
         use = f"use <cuda/std/{header}>" if twin else "put it under `#ifndef __CUDACC_RTC__`"
         return f"<{header}> is a host header, which NVRTC cannot compile: {use}, or set `compiler: nvcc`."
