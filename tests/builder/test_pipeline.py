@@ -5,7 +5,7 @@ import re
 import pytest
 
 import rtcbuild
-from rtcbuild import CompileError, SpecError
+from rtcbuild import BundleError, CompileError, SpecError
 from rtcbuild.bundles.merge import merge
 from tests.builder.samples import STORE, counting, need_hiprtc, need_nvcc, stored, storing
 from tests.support.projects import EXAMPLES, Project, make_project
@@ -227,6 +227,15 @@ def test_shards_merge_into_the_whole_builds_bytes(tmp_path, build, count):
     assert sum(part.images for part in parts) == whole.result.images
     merge([part.bundle for part in reversed(parts)], tmp_path / "merged.rtcb")
     assert (tmp_path / "merged.rtcb").read_bytes() == whole.data
+
+
+def test_shards_of_specs_that_differ_only_in_the_launch_are_not_merged(tmp_path, build):
+    def part(index, grid):
+        project = storing(tmp_path, "{{ N }}", keys=f"{counting(2)}, launch: {{grid: {grid}, block: 32}}")
+        return build(project, shard=(index, 2)).result.bundle
+
+    with pytest.raises(BundleError, match="different builds"):
+        merge([part(1, grid=1), part(2, grid=2)], tmp_path / "merged.rtcb")
 
 
 @pytest.mark.parametrize("options", ["", "-dlto"], ids=["relocatable", "lto"])

@@ -23,6 +23,7 @@ from rtcbuild.runtime.errors import CompileError
 from rtcbuild.runtime.records import KernelRecord
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.model import Kernel, Spec
+from rtcbuild.spec.text import decode
 from rtcbuild.tuning import apply_tuning
 
 
@@ -51,6 +52,8 @@ class Stages:
         self._spec = spec
         self._options = options
         self._shop = workshop
+        # Shards must agree on the launch too, which is in no unit's key.
+        self._spec_text = decode(spec.path.read_bytes(), spec.name) if options.shard and spec.path.is_file() else ""
         self._rules: Mapping[str, Sequence[Mapping[str, Any]]] = {}
         if options.tuning:
             tuned = apply_tuning(whole, variants, prune=options.prune)
@@ -156,7 +159,8 @@ class Stages:
         if self._options.shard is None:
             return None
         work = [[unit.key, *(member.name for member in unit.members)] for unit in self._units]
-        return writer.Shard(*self._options.shard, digest(json.dumps([self._spec.name, work])), tuple(self._built))
+        build = digest(json.dumps([self._spec.name, self._spec_text, work]))
+        return writer.Shard(*self._options.shard, build, tuple(self._built))
 
     def _compress(self, raw: bytes) -> bytes:
         """Compress through the cache: with nothing to compile, compressing is most of a build."""
