@@ -8,6 +8,10 @@ from tests.support.needs import need
 from tests.support.projects import make_project
 
 STORE = 'extern "C" __global__ void {{ symbol }}(int* y) { *y = %s; }\n'
+# Each macro doubles the one before it, and the last would take years to expand.
+ENDLESS = (
+    "#define M0 +0\n{% for i in range(60) %}\n#define M{{ i + 1 }} M{{ i }} M{{ i }}\n{% endfor %}\n#if M60\n#endif\n"
+)
 
 
 def storing(root, value="7001", *, head="", keys="", archs="compute_80", top="", files=None):

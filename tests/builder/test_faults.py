@@ -12,16 +12,12 @@ import pytest
 
 from rtcbuild.builder.cache import Cache
 from rtcbuild.bundles.contents import read_contents
-from tests.builder.samples import STORE, counting, entries, stored, storing
+from tests.builder.samples import ENDLESS, STORE, counting, entries, stored, storing
 from tests.support.needs import need_module
 from tests.support.projects import make_project, run, succeeded
 
 psutil = need_module("psutil")
 
-# Each macro doubles the one before it, and the last would take years to expand.
-ENDLESS = (
-    "#define M0 +0\n{% for i in range(60) %}\n#define M{{ i + 1 }} M{{ i }} M{{ i }}\n{% endfor %}\n#if M60\n#endif\n"
-)
 # Root ignores permissions unless it gives up CAP_DAC_OVERRIDE, which is capability 1 (prctl's 24 is PR_CAPBSET_DROP).
 UNPRIVILEGED = (
     "import ctypes, os, sys; ctypes.CDLL(None).prctl(24, 1); os.execv(sys.executable, sys.orig_argv[:1] + sys.argv[1:])"

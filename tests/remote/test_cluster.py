@@ -17,6 +17,7 @@ import rtcbuild
 from rtcbuild.builder.options import BuildOptions
 from rtcbuild.builder.pipeline import run_build
 from rtcbuild.remote import Cluster
+from tests.builder.samples import ENDLESS, STORE
 from tests.remote.conftest import IMAGES, Warnings, tiny_project
 from tests.remote.servers import LOOPBACK, Dask, free_ports
 from tests.support.needs import need_module
@@ -149,6 +150,27 @@ def test_job_that_depends_on_this_machines_folders_is_compiled_here(dask, tmp_pa
     assert result.bundle.read_bytes() == project.build(lineinfo=lineinfo).read_bytes()
     assert len(heard.texts) == 1
     assert tie in heard.texts[0]
+
+
+@pytest.mark.parametrize("way", ["include", "option"])
+def test_header_of_the_project_that_is_named_absolutely_is_not_read_from_a_workers_disk(dask, tmp_path, way):
+    root, heard = tmp_path / "tied", Warnings()
+    head = f'#include "{root}/inc/near.h"' if way == "include" else "#include <near.h>"
+    project = tiny_project(root, "*x = NEAR;", head, f"options: ['-I{root}/inc']" if way == "option" else "")
+    project.write("inc/near.h", "#define NEAR 1\n")
+    build_on(dask, project, tmp_path, heard)
+    (warning,) = heard.texts
+    assert "compiled here" in warning and "absolute paths" in warning
+
+
+def test_failed_build_does_not_wait_for_what_it_compiles_itself(dask, tmp_path):
+    (tmp_path / "far.h").write_text("\n")
+    spec = "archs: [sm_80]\nkernels:\n  slow: {template: slow.cu.j2}\n  bad: {template: bad.cu.j2}\n"
+    files = {"slow.cu.j2": f'#include "{tmp_path}/far.h"\n{ENDLESS}{STORE % 1}', "bad.cu.j2": STORE % "unknown"}
+    project = make_project(tmp_path / "project", spec, files)
+    done = project.cli("build", "--cluster", dask.address, "--cache-dir", tmp_path / "cache", timeout=60)
+    assert done.returncode == 1
+    assert 'identifier "unknown" is undefined' in done.stderr
 
 
 def test_workers_with_another_compiler_or_no_rtcbuild_are_refused_by_name(

@@ -9,6 +9,7 @@ import queue
 import resource
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Coroutine, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -51,6 +52,7 @@ class Cluster:
         self._trees: weakref.WeakKeyDictionary[Reach, Tree] = weakref.WeakKeyDictionary()
         self._local_threads = ThreadPoolExecutor(min(jobs or sys.maxsize, default_jobs()))
         self._local_pools = Pools()
+        self._local_jobs: weakref.WeakSet[Future[Finished]] = weakref.WeakSet()
         self._noted: set[str] = set()
 
     def __enter__(self) -> Cluster:
@@ -72,7 +74,10 @@ class Cluster:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
-        self._local_threads.shutdown(cancel_futures=True)
+        self._local_threads.shutdown(wait=False, cancel_futures=True)
+        while not all(job.done() for job in self._local_jobs):  # Over again, since a thread may be just starting one.
+            self._local_pools.interrupt()
+            time.sleep(0.01)
         self._local_pools.close()
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
@@ -121,7 +126,8 @@ class Cluster:
             if reason not in self._noted:
                 self._noted.add(reason)
                 self._listener.warning(f"some images are compiled here and not on the cluster: {reason}")
-            return self._local_threads.submit(self._local_pools.compile, task, self._timeout)
+            self._local_jobs.add(future := self._local_threads.submit(self._local_pools.compile, task, self._timeout))
+            return future
         if unit.reach not in self._trees:
             try:
                 self._trees[unit.reach] = pack(job.root, unit.reach.spellings)

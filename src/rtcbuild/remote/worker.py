@@ -48,19 +48,24 @@ class Pools:
     """Lends each thread a pool of one process, so that a compiler that crashes or hangs takes nothing else with it."""
 
     def __init__(self) -> None:
+        self._all: list[Pool] = []
         self._idle: list[Pool] = []
 
     def compile(self, task: Task, timeout: float) -> Finished:
         try:
             pool = self._idle.pop()
         except IndexError:
-            pool = Pool(1)
+            self._all.append(pool := Pool(1))
         pool.timeout = timeout
         try:
             (outcome,) = pool.run([task])
         finally:
             self._idle.append(pool)
         return Finished(outcome.module, outcome.error, outcome.seconds)
+
+    def interrupt(self) -> None:
+        for pool in self._all:
+            pool.interrupt()
 
     def close(self) -> None:
         while self._idle:
