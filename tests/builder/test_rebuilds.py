@@ -156,15 +156,31 @@ def test_a_new_file_that_shadows_one_of_the_compilers_is_noticed(tmp_path, build
         build(project)
 
 
-def test_the_projects_stand_in_for_a_host_header_is_followed(tmp_path, build, monkeypatch):
-    files = {"theirs/library.h": "#include <tuple>\n", "inc/tuple": "#define VALUE 7001\n"}
-    project = storing(tmp_path, "VALUE", head="#include <library.h>\n", keys="include_dirs: [inc]", files=files)
+@pytest.fixture
+def installed_library(tmp_path, monkeypatch):
+    """Makes the folder `theirs` one of the compiler's own, whose includes are not followed."""
 
-    def with_library(*arguments):  # As one of the compiler's own headers, which are not scanned.
+    def with_library(*arguments):
         chosen = assign(*arguments).items()
         return {target: replace(one, include_dirs=(*one.include_dirs, tmp_path / "theirs")) for target, one in chosen}
 
     monkeypatch.setattr("rtcbuild.builder.stages.assign", with_library)
+
+
+def test_upgrading_a_library_among_the_compilers_headers_rebuilds(tmp_path, build, installed_library):
+    files = {"theirs/rand_kernel.h": '#include "rand_normal.h"\n', "theirs/rand_normal.h": "#define VALUE 7001\n"}
+    project = storing(tmp_path, "VALUE", head="#include <rand_kernel.h>\n", files=files)
+    build(project)
+    project.write("theirs/other.h", "\n")
+    assert build(project).jobs == []
+    edit_unseen(tmp_path / "theirs/rand_normal.h", "7001", "7002")
+    again = build(project)
+    assert (stored(again.code("k")), again.result.reasons) == (7002, {"k for compute_80": "<rand> changed"})
+
+
+def test_the_projects_stand_in_for_a_host_header_is_followed(tmp_path, build, installed_library):
+    files = {"theirs/library.h": "#include <tuple>\n", "inc/tuple": "#define VALUE 7001\n"}
+    project = storing(tmp_path, "VALUE", head="#include <library.h>\n", keys="include_dirs: [inc]", files=files)
     build(project)
     edit_unseen(tmp_path / "inc/tuple", "7001", "7002")
     assert stored(build(project).code("k")) == 7002

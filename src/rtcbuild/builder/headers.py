@@ -19,6 +19,7 @@ from functools import cache
 from pathlib import Path
 
 from rtcbuild.builder import cxx
+from rtcbuild.builder.installed import Libraries
 from rtcbuild.builder.macro_includes import Expansion, expand, file_names
 from rtcbuild.compilers import Compiler
 from rtcbuild.compilers.advice import HOST_ONLY
@@ -121,6 +122,7 @@ class Scanner:
         self._real = cache(os.path.realpath)
         self._search = cache(self._read_settings)
         self._traced = cache(self._trace)
+        self._libraries = Libraries()
         self._shadows: dict[tuple[str, Compiler], list[str]] = {}
 
     def reach(self, job: Job, compiler: Compiler) -> Reach:
@@ -212,7 +214,8 @@ class Scanner:
                         visit(path)
 
         names = {path: _name(path, root) for path in found}
-        digests = dict(sorted((names[path], file.digest) for path, file in found.items()))
+        installed = self._libraries.digests(external, search.compiler.include_dirs)
+        digests = dict(sorted([*((names[path], file.digest) for path, file in found.items()), *installed.items()]))
         reach = Reach(
             files={name: Path(path) for path, name in names.items()},
             digests=digests,
