@@ -330,3 +330,22 @@ def test_progress_adds_up_to_what_was_announced(tmp_path, build):
     head = '#include "state.h"\n'
     built = build(make_project(tmp_path, spec, {"k.cu.j2": head + STORE % "++n", "state.h": "__device__ int n;\n"}))
     assert (built.announced, built.finished) == (18, 18)
+
+
+@pytest.mark.parametrize(("field", "variable", "line"), [("kv.c", "g", 8), ("kv.b", "gg", 10)])
+def test_a_missing_field_or_variable_is_reported_at_its_own_line(tmp_path, field, variable, line):
+    spec = f"""
+        archs: [compute_80]
+        kernels:
+          k:
+            source: k.cu
+            args:
+              p:
+                struct:
+                  {field}: int32
+            globals:
+              {variable}: float32
+        """
+    source = "struct P { struct { int b; } kv; }; __constant__ float g; __global__ void k(P p) {}"
+    with pytest.raises(CompileError, match=f"^kernels.yaml:{line}: "):
+        make_project(tmp_path, spec, {"k.cu": source}).build()

@@ -120,7 +120,7 @@ def test_kernel_selects_by_glob_and_a_glob_that_matches_nothing_is_an_error(insp
     found = json.loads(inspect(kernels, "--json", "--kernel", "s*")[1])
     assert {image["kernel"] for image in found["images"]} == {"sum", "softmax"}
     status, _, err = inspect(kernels, "--kernel", "x*")
-    assert status == 1
+    assert status == 2
     assert "matches 'x*'; it has sum, softmax, add" in err
 
 

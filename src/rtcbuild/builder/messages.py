@@ -14,6 +14,7 @@ from rtcbuild.builder.units import Member, Unit
 from rtcbuild.compilers.advice import UNDEFINED
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash, Diagnostic
 from rtcbuild.runtime.errors import CompileError
+from rtcbuild.spec.model import Kernel, Location, Struct
 from rtcbuild.spec.text import decode
 
 _MOST_ERRORS = 8
@@ -35,7 +36,7 @@ def failure(unit: Unit, error: CompileError) -> CompileError:
         return CompileError(f"{kernel.at}: {first.name}: {error}")
     errors = error.errors
     if error.entry is not None or not errors:
-        at = kernel.entry.at if kernel.entry and error.entry is not None else kernel.at
+        at = kernel.at if error.entry is None else _asker(kernel, str(error))
         hint = "" if error.entry is None or error.advice else hints.for_entry(unit, str(error))
         return CompileError(f"{at}: {first.name}: {error}\n{hint}".rstrip())
     errors = [_placed(first, found) for found in _causes(errors)]
@@ -44,6 +45,14 @@ def failure(unit: Unit, error: CompileError) -> CompileError:
     if len(errors) > _MOST_ERRORS:
         lines.append(f"and {len(errors) - _MOST_ERRORS} more errors; `--keep DIR` saves the whole log")
     return CompileError("\n".join(filter(None, [*lines, hints.for_errors(first, errors) or error.advice])))
+
+
+def _asker(kernel: Kernel, message: str) -> Location:
+    """Return the line of the spec that named what the compiler did not find: a field, a variable or the entry."""
+    fields = (field for one in kernel.args or () if isinstance(one, Struct) for field in one.fields or ())
+    named = {f"no field '{field.path}'": field.argument.at for field in fields}
+    named |= {f"'{variable.name}' is not a __device__": variable.at for variable in kernel.globals}
+    return next((at for words, at in named.items() if words in message), kernel.entry.at if kernel.entry else kernel.at)
 
 
 def _causes(errors: list[Diagnostic]) -> list[Diagnostic]:

@@ -11,7 +11,7 @@ from typing import cast
 
 from rtcbuild.bundles.writer import Shard
 from rtcbuild.runtime.container import BundleFile
-from rtcbuild.runtime.errors import BundleError
+from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.members import is_count
 from rtcbuild.runtime.pages import expect, strings
 from rtcbuild.runtime.records import Image, KernelRecord
@@ -48,7 +48,7 @@ class Contents:
         """Return the kernels that match any of the globs, or all if there are none."""
         for pattern in patterns:
             if not any(fnmatch.fnmatchcase(name, pattern) for name in self.kernels):
-                raise BundleError(f"no kernel of {self.file.where} matches {pattern!r}; it has {listed(self.kernels)}")
+                raise SpecError(f"no kernel of {self.file.where} matches {pattern!r}; it has {listed(self.kernels)}")
         return {
             name: kernel
             for name, kernel in self.kernels.items()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import os
+import re
 from pathlib import Path
 
 from rtcbuild.cli import UsageError
@@ -33,7 +33,8 @@ def run(args: argparse.Namespace) -> int:
     if args.python and not args.python.endswith(".py"):
         raise UsageError(f"--python names the module to write, such as app/ops.py, and {args.python} is not one")
     if args.python is not None:
-        module = Path(args.python or f"{os.path.splitext(args.bundle)[0]}.py")
+        importable = re.sub(r"\W|^(?=\d)", "_", Path(args.bundle).stem)
+        module = Path(args.python) if args.python else Path(args.bundle).parent / f"{importable}.py"
         write_module(Path(args.bundle), module)
         print(module)
     if args.c is not None:
