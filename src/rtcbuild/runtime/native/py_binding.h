@@ -96,8 +96,6 @@ typedef struct {
   reading how;
   PyObject *object; /* From rtcbuild.runtime.libraries; the same for all types of one library. */
   const struct exchange_table *table;
-  PyObject *grad_descriptor; /* torch's `requires_grad`, where it is a getter in C that can be called with no lookup. */
-  descrgetfunc get_grad;
   int has_shortcut; /* py_torch.c can read it. */
 } array_library;
 

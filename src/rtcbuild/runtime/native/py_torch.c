@@ -11,6 +11,7 @@ static struct {
   int (*device_type)(const void *, int32_t *), (*device_index)(const void *, int32_t *);
   int (*dim)(const void *, int64_t *), (*sizes)(const void *, int64_t **), (*strides)(const void *, int64_t **);
   int (*data_ptr)(const void *, void **);
+  _Bool (*requires_grad)(const void *); /* c10::TensorImpl's own, where torch exports it: the interface has none. */
 } getters;
 
 typedef struct { int32_t layout, device_type, dtype; } torch_kind;
@@ -20,6 +21,7 @@ static struct { int trusted, dtype; torch_kind kind; } learned[64];
 
 static int find_getters(void) {
   void *library = dlopen("libtorch_cpu.so", RTLD_NOW | RTLD_NOLOAD);
+  if (library) *(void **)&getters.requires_grad = dlsym(library, "_ZNK3c1010TensorImpl13requires_gradEv");
 #define FIND(name) (*(void **)&getters.name = dlsym(library, "aoti_torch_get_" #name))
   return library && FIND(layout) && FIND(dtype) && FIND(device_type) && FIND(device_index) && FIND(dim) &&
          FIND(sizes) && FIND(strides) && FIND(data_ptr);
@@ -29,14 +31,8 @@ static int find_getters(void) {
 static const void *handle_of(PyObject *tensor) { return tensor + 1; }
 
 void study_torch(array_library *library, PyObject *tensor) {
-  PyObject *type = (PyObject *)Py_TYPE(tensor), *found = PyObject_GetAttr(type, names.requires_grad);
-  if (found && Py_TYPE(found) == &PyGetSetDescr_Type) {
-    library->grad_descriptor = Py_NewRef(found);
-    library->get_grad = __extension__(descrgetfunc) PyType_GetSlot(&PyGetSetDescr_Type, Py_tp_descr_get);
-  }
-  Py_XDECREF(found);
   /* A subclass can have no memory of its own, and the getters would then write to standard error. */
-  PyObject *plain = PyErr_Occurred() ? NULL : PyObject_CallMethod(library->object, "is_plain", "O", type);
+  PyObject *plain = PyObject_CallMethod(library->object, "is_plain", "O", Py_TYPE(tensor));
   PyObject *address = plain == Py_True ? PyObject_GetAttrString(tensor, "_cdata") : NULL;
   library->has_shortcut = address && PyLong_AsVoidPtr(address) == *(void *const *)handle_of(tensor) && find_getters();
   Py_XDECREF(plain);
@@ -98,8 +94,8 @@ int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *
   if (value->address < UINT64_C(1) << 33 && value->count) return check_fully(tensor, library);
   if (value->dtype < RTCB_FLOAT16) return 0;
   const int is_complex = value->dtype == RTCB_COMPLEX64 || value->dtype == RTCB_COMPLEX128;
-  int found = is_true(library->get_grad ? library->get_grad(library->grad_descriptor, tensor, NULL)
-                                        : PyObject_GetAttr(tensor, names.requires_grad));
+  int found = library->has_shortcut && getters.requires_grad ? getters.requires_grad(*(void *const *)handle_of(tensor))
+                                                             : is_true(PyObject_GetAttr(tensor, names.requires_grad));
   if (found > 0) found = is_true(PyObject_CallMethodObjArgs(library->object, names.is_grad_enabled, NULL));
   if (!found && is_complex) found = is_true(PyObject_CallMethodObjArgs(tensor, names.is_conj, NULL));
   if (!found && (is_complex || value->count == 1 || !(value->flags & RTCB_DENSE))) {
