@@ -7,11 +7,12 @@ import pytest
 from rtcbuild.checking.cases import Case, all_cases
 from rtcbuild.checking.compare import mismatch
 from rtcbuild.checking.guards import Guarded
-from rtcbuild.checking.inputs import make_inputs, numpy_dtype
+from rtcbuild.checking.inputs import make_inputs
 from rtcbuild.checking.reference import Reference, ReferenceFailedError
 from rtcbuild.plan import plan
 from rtcbuild.plan.groups import groups
 from rtcbuild.runtime.dtypes import NAMES
+from rtcbuild.runtime.memory import numpy_dtype
 from rtcbuild.spec import read_spec
 from tests.support.projects import make_project
 

@@ -16,8 +16,9 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from rtcbuild.checking.cases import Case
-from rtcbuild.checking.inputs import Operand, can_broadcast, is_inexact, numpy_dtype
+from rtcbuild.checking.inputs import Operand, can_broadcast, is_inexact
 from rtcbuild.report.tables import counted
+from rtcbuild.runtime.memory import numpy_dtype
 
 GUARD_BYTES = 16384
 _ALIGNMENT = 256  # What the driver's allocations have.
@@ -32,7 +33,7 @@ class Guarded:
 
     def __init__(self, operand: Operand, case: Case, guard_bytes: int) -> None:
         self.operand = operand
-        self._dtype = numpy_dtype(operand.dtype)
+        self._dtype: np.dtype[Any] = numpy_dtype(operand.dtype)
         self._written = operand.declared.role != "in"
         size = self._dtype.itemsize
         self.strides = _strides(operand, case)

@@ -10,13 +10,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from rtcbuild.checking.cases import Case, extent
 from rtcbuild.plan.groups import arguments, arrays, bound_by, dimensions, scalars
 from rtcbuild.runtime.errors import SpecError
+from rtcbuild.runtime.memory import numpy_dtype
 from rtcbuild.spec.expressions import evaluate, integer
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Array, Expr, Kernel, Scalar, Test
@@ -45,10 +45,6 @@ class Inputs:
     scalars: Mapping[str, Number]
     sizes: Mapping[str, int]
     unbound: tuple[str, ...]  # The sizes that no array shows, which the call has to be told.
-
-
-def numpy_dtype(name: str) -> np.dtype[Any]:
-    return np.dtype(getattr(ml_dtypes, name, name))
 
 
 def is_inexact(dtype: str) -> bool:
