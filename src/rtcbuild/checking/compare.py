@@ -9,19 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtcbuild.checking.inputs import is_inexact
+from rtcbuild.runtime import dtypes
 
-# Two units in the last place for the narrow types, whose arithmetic is done in float32. More for the wide ones,
-# whose own rounding errors add up.
-RELATIVE_TOLERANCES = {
-    "float8_e5m2": 0.25,
-    "float8_e4m3fn": 0.125,
-    "bfloat16": 1.6e-2,
-    "float16": 2e-3,
-    "float32": 2e-5,
-    "complex64": 2e-5,
-    "float64": 1e-12,
-    "complex128": 1e-12,
-}
 _SAMPLE = 1 << 14
 _CHUNK = 1 << 16  # Keeps the temporaries in the processor's cache.
 
@@ -41,7 +30,7 @@ def mismatch(
     dtype, shape = got.dtype, got.shape
     got, expected, unwritten = got.reshape(-1), expected.reshape(-1), unwritten.reshape(-1)
     if rtol is None:
-        rtol = RELATIVE_TOLERANCES.get(dtype.name, 0)
+        rtol = dtypes.TYPES[dtype.name].tolerance
     if atol is None:
         atol = rtol * _typical(expected) + (_finest_step(dtype) if rtol else 0)
     wrong = np.empty(got.size, bool)

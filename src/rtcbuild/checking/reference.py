@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from rtcbuild.checking.inputs import Inputs, Operand, is_inexact
 from rtcbuild.plan.groups import arrays
+from rtcbuild.runtime import dtypes
 from rtcbuild.spec.messages import error, listing, quote, suggestion
 from rtcbuild.spec.model import Kernel, Test
 
@@ -107,7 +108,7 @@ class Reference:
 def _widened(operand: Operand) -> NDArray[Any]:
     """Return a copy that the reference may change, precise enough that its own rounding does not count."""
     assert operand.values is not None
-    wide = "complex128" if "complex" in operand.dtype else "float64" if "float" in operand.dtype else operand.dtype
+    wide = {"complex": "complex128", "float": "float64"}.get(dtypes.TYPES[operand.dtype].kind, operand.dtype)
     return operand.values.astype(wide, order="C")
 
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rtcbuild.compilers.jobs import CType, Function
+from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.errors import CompileError
 from rtcbuild.spec.messages import listing, quote
 from rtcbuild.spec.model import Argument, Array, Kernel, Layout, Null, Scalar, Struct
-
-_PAIRS = {"complex64": "float32", "complex128": "float64"}  # cuComplex is a float2.
 
 
 def check_order(kernel: Kernel, args: Sequence[Argument], function: Function, variant: str) -> None:
@@ -70,7 +69,8 @@ def spelled(ctype: CType) -> str:
 
 def is_dtype(dtype: str | None, ctype: CType) -> bool:
     if ctype.lanes != 1:
-        return ctype.lanes == 2 and dtype in _PAIRS and _PAIRS[dtype] == ctype.dtype
+        part = dtypes.TYPES[dtype].part if dtype else None
+        return ctype.lanes == 2 and part is not None and part == ctype.dtype  # cuComplex is a float2.
     return dtype == ctype.dtype or (ctype.char and dtype == "uint8")
 
 

@@ -149,9 +149,8 @@ class Expressions:
         if name in ("sm_count", "max_active_blocks"):
             return self.code.emit("SM_COUNT" if name == "sm_count" else "ACTIVE_BLOCKS")
         scalar = interface.scalars[name]
-        inexact = self._names(scalar.dtype.tree) <= {*_DTYPE_NAMES, *self.scope} and not is_integer(
-            self.dtype(scalar.dtype)
-        )
+        typed = self._names(scalar.dtype.tree) <= {*_DTYPE_NAMES, *self.scope}
+        inexact = typed and not dtypes.TYPES[self.dtype(scalar.dtype)].is_integer
         default = scalar.default or 0
         if inexact or not (isinstance(scalar.default, int | None) and default in expressions.INT64):
             why = "is not an integer that int64 holds, and expressions take no other"
@@ -270,10 +269,6 @@ class Expressions:
             f"*{place.dim.size.text}; make it contiguous"
         )
         return self.code.emit("GROUP_STRIDE", slot, place.cut, message=message)
-
-
-def is_integer(dtype: str) -> bool:
-    return dtype == "bool" or "int" in dtype
 
 
 def _size_that_chooses(value: Value, at: Location) -> int:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from rtcbuild.compilers.jobs import CType, Function
 from rtcbuild.lower import agreement
 from rtcbuild.lower.assembler import ABSENT, Operand
-from rtcbuild.lower.expressions import Expressions, is_integer
+from rtcbuild.lower.expressions import Expressions
 from rtcbuild.lower.inferred import ANY
 from rtcbuild.lower.interface import Number
 from rtcbuild.lower.tensor_maps import stage_tensor_map
@@ -20,9 +20,6 @@ from rtcbuild.spec import expressions
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Argument, Array, Expr, Layout, Scalar, Struct, TensorMap
 from rtcbuild.spec.values import Labelled
-
-_LARGEST = {"float8_e4m3fn": 448.0, "float8_e5m2": 57344.0, "float16": 65504.0, "bfloat16": 3.3895313892515355e38}
-_LARGEST_FLOAT32 = 3.4028235e38
 
 
 @dataclass(frozen=True)
@@ -175,12 +172,12 @@ class Parameters:
             raise error(
                 scalar.at, f"{quote(scalar.name)} is {number} in {self._variant}, and must be {_range_text(dtype)}"
             )
-        if isinstance(number, int) and is_integer(dtype):
+        if isinstance(number, int) and dtypes.TYPES[dtype].is_integer:
             # The same bits as a signed number, since a register has no room for the upper half of uint64.
             signed, code = (number - 2**64, "int64") if number >= 2**63 else (int(number), dtype)
             self._code.emit("PACK_INTEGER", signed, dtypes.CODES[code], offset)
             return
-        part = {"complex64": "float32", "complex128": "float64"}.get(dtype)
+        part = dtypes.TYPES[dtype].part
         for position, real in enumerate([number.real, number.imag] if part else [number.real]):
             (bits,) = struct.unpack("q", struct.pack("d", real))
             self._code.emit(
@@ -192,27 +189,20 @@ def _alignment(argument: Argument, ctype: CType) -> int:
     return 128 if isinstance(argument, TensorMap) or ctype.align >= 64 else max(ctype.align, 8)
 
 
-def _bounds(dtype: str) -> range:
-    bits = 1 if dtype == "bool" else 8 * dtypes.SIZES[dtype]
-    return range(-(2 ** (bits - 1)), 2 ** (bits - 1)) if dtype.startswith("int") else range(2**bits)
-
-
-def _largest(dtype: str) -> float:
-    return _LARGEST.get(dtype, _LARGEST_FLOAT32 if dtype in ("float32", "complex64") else 1.7976931348623157e308)
-
-
 def _holds(dtype: str, number: Number) -> bool:
-    if is_integer(dtype):
-        return isinstance(number, int) and number in _bounds(dtype)
-    if isinstance(number, complex) and "complex" not in dtype:
+    row = dtypes.TYPES[dtype]
+    if row.is_integer:
+        return isinstance(number, int) and number in row.bounds
+    if isinstance(number, complex) and row.kind != "complex":
         return False
-    endless = () if dtype == "float8_e4m3fn" else (float("inf"),)
-    return all(not abs(part) > _largest(dtype) or abs(part) in endless for part in (number.real, number.imag))
+    parts = (number.real, number.imag)
+    return all(not abs(part) > row.largest or (row.has_infinity and math.isinf(part)) for part in parts)
 
 
 def _range_text(dtype: str) -> str:
-    if dtype == "bool":
+    row = dtypes.TYPES[dtype]
+    if row.kind == "bool":
         return "True or False"
-    if is_integer(dtype):
-        return f"an integer from {_bounds(dtype)[0]} to {_bounds(dtype)[-1]} ({dtype})"
-    return f"a {'real ' * ('complex' not in dtype)}number from {-_largest(dtype):g} to {_largest(dtype):g} ({dtype})"
+    if row.is_integer:
+        return f"an integer from {row.bounds[0]} to {row.bounds[-1]} ({dtype})"
+    return f"a {'real ' * (row.kind != 'complex')}number from {-row.largest:g} to {row.largest:g} ({dtype})"

@@ -48,7 +48,7 @@ class _Request:
         spec, settings = self._spec, self._settings
         self._rule(self._size in _BY_SIZE, f"its elements must have at most 8 bytes, and {self._dtype} has more")
         self._rule(
-            ("float" in self._dtype and self._size > 1) or not spec.fill_nan,
+            (dtypes.TYPES[self._dtype].kind == "float" and self._size > 1) or not spec.fill_nan,
             "fill_nan needs a float of 16 bits or more",
         )
         self._rule(

@@ -7,23 +7,19 @@ from collections.abc import Collection
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.targets import Target
 
-_INTEGERS = dict.fromkeys(("int8", "int16", "int64", "uint8", "uint16", "uint64"), "#include <stdint.h>")
-_NVIDIA = {
-    **_INTEGERS,
-    "float16": "#include <cuda_fp16.h>",
-    "bfloat16": "#include <cuda_bf16.h>",
-    **dict.fromkeys(("float8_e4m3fn", "float8_e5m2"), "#include <cuda_fp8.h>"),
-    **dict.fromkeys(("complex64", "complex128"), "#include <cuda/std/complex>"),
-}
+_NVIDIA = {name: f"#include <{row.header}>" for name, row in dtypes.TYPES.items() if row.header}
 # hipRTC has __half and hip_bfloat16 built in.
-_AMD = {**_INTEGERS, "bfloat16": "typedef hip_bfloat16 __nv_bfloat16;"}
+_AMD = {
+    **{name: line for name, line in _NVIDIA.items() if dtypes.TYPES[name].is_integer},
+    "bfloat16": "typedef hip_bfloat16 __nv_bfloat16;",
+}
 
 
 def lacking(names: Collection[str], target: Target) -> list[str]:
     """Return those of some dtypes that have no C++ type on a target."""
     if target.kind != "hsaco":
         return []
-    return sorted(name for name in names if name.startswith(("complex", "float8")))
+    return sorted(name for name in names if not dtypes.TYPES[name].on_amd)
 
 
 def preamble(names: Collection[str], target: Target) -> str:

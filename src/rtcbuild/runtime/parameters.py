@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rtcbuild.runtime.records import Label
 
 _NUMBERS = ("bool", "integer", "real", "number")
+_KINDS = {"bool": "bool", "int": "integer", "uint": "integer", "float": "real", "complex": "number"}
 
 
 class Parameter:
@@ -88,4 +89,4 @@ def _covering(kinds: set[str]) -> str:
 
 
 def _kind_of(dtype: str) -> str:
-    return "bool" if dtype == "bool" else "integer" if "int" in dtype else "real" if "float" in dtype else "number"
+    return _KINDS[dtypes.TYPES[dtype].kind]

@@ -9,22 +9,6 @@ from rtcbuild.runtime import dtypes
 from rtcbuild.spec.messages import quote, suggestion
 from rtcbuild.spec.model import Axis, Choice, Label
 
-# No name has a space in it, so that `T(v)` is a cast.
-_CXX = {
-    **{name: f"{name}_t" for name in dtypes.NAMES if "int" in name},
-    "bool": "bool",
-    "int32": "int",
-    "uint32": "unsigned",
-    "float16": "__half",
-    "bfloat16": "__nv_bfloat16",
-    "float32": "float",
-    "float64": "double",
-    "complex64": "cuda::std::complex<float>",
-    "complex128": "cuda::std::complex<double>",
-    "float8_e4m3fn": "__nv_fp8_e4m3",
-    "float8_e5m2": "__nv_fp8_e5m2",
-}
-
 
 @dataclass(frozen=True)
 class DType:
@@ -40,14 +24,11 @@ class DType:
 
     @property
     def cxx(self) -> str:
-        return _CXX[self.name]
+        return dtypes.TYPES[self.name].cxx
 
     @property
     def acc(self) -> DType:
-        """The type to accumulate in: the same kind, and at least 32 bits wide."""
-        name = self.name
-        if self.size < 4:
-            name = "float32" if "float" in name else "uint32" if name.startswith("uint") else "int32"
+        name = dtypes.TYPES[self.name].accumulator
         return DType(name, name)
 
 
