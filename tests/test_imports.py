@@ -15,6 +15,11 @@ ORDER = [
 ]
 SOURCES = {path: path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in sorted(PACKAGE.rglob("*.py"))}
 
+KNOWN_CIRCLES = [
+    {f"rtcbuild.runtime.{name}" for name in ("arguments", "device", "libraries", "memory")},
+    {f"rtcbuild.runtime.{name}" for name in ("records", "targets")},
+]
+
 
 def imported(node):
     """Yield the dotted names that running some code can import."""
@@ -46,6 +51,30 @@ def test_part_imports_only_earlier_parts(part):
     later = set(ORDER[ORDER.index(part) + 1 :])
     ours = [(name.split("."), path) for name, path in imports_of(part) if name.startswith("rtcbuild.")]
     assert [(words, path) for words, path in ours if words[1] in later] == []
+
+
+def circles():
+    """Return each set of modules that import one another, if only for types or inside a function."""
+    names = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in SOURCES
+    }
+    del names["rtcbuild"]  # It lists the public names, and imports each only when it is asked for.
+    reach = {}
+    for module, path in names.items():
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        wanted = [name for node in nodes if isinstance(node, ast.Import | ast.ImportFrom) for name in imported(node)]
+        # `from package import name` is an import of the module of that name if there is one, else of the package.
+        reach[module] = {name if name in names else name.rpartition(".")[0] for name in wanted} & names.keys()
+    for through in names:
+        for reached in reach.values():
+            if through in reached:
+                reached |= reach[through]
+    return {frozenset(other for other in reach[module] if module in reach[other]) for module in names} - {frozenset()}
+
+
+def test_no_modules_import_one_another():
+    assert [sorted(circle) for circle in circles() if circle not in KNOWN_CIRCLES] == []
 
 
 def test_runtime_imports_the_standard_library_and_numpy_only_to_copy():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rtcbuild import CompileError
 from rtcbuild.compilers import choose
+from rtcbuild.compilers.driver import compile_job
 from rtcbuild.compilers.jobs import Entry, Job
 from rtcbuild.runtime.targets import Target
 from tests.support.needs import need, need_module
@@ -43,7 +44,7 @@ def make_job(root, source, *entries, target="sm_80", name="k.cu", files=None, **
 
 def compile_source(root, compiler, source, *entries, pch=None, **settings):
     settings.setdefault("target", "gfx942" if compiler.name == "hiprtc" else "sm_80")
-    return compiler.compile(make_job(root, source, *entries, **settings), pch=pch)
+    return compile_job(compiler, make_job(root, source, *entries, **settings), pch)
 
 
 def readelf(folder, code, *options):

@@ -4,6 +4,7 @@ import pytest
 
 from rtcbuild.compilers import Pool, Task
 from rtcbuild.compilers.diagnostics import CompileFailure
+from rtcbuild.compilers.driver import compile_job
 from rtcbuild.compilers.elf import read_elf
 from rtcbuild.compilers.jobs import Entry
 from tests.compilers.support import FILL, compile_source, make_job, readelf
@@ -52,7 +53,7 @@ def test_same_bytes_from_any_folder_and_environment(compiler, tmp_path, monkeypa
 def test_asking_about_entries_leaves_no_trace(nvrtc, tmp_path, target):
     job = make_job(tmp_path, FILL, target=target)
     unasked = type(job)(**{**vars(job), "entries": ()})
-    assert nvrtc.compile(job).code == nvrtc.compile(unasked).code
+    assert compile_job(nvrtc, job).code == compile_job(nvrtc, unasked).code
 
 
 def test_cubin_is_the_one_that_nvcc_itself_makes(nvcc, build, tmp_path):

@@ -19,7 +19,7 @@ _Builds = frozenset[tuple[str, Version]]  # The targets of one variant's images,
 
 
 @dataclass(frozen=True)
-class Gpu:
+class GpuModel:
     capability: Capability
     name: str
     first_driver: Version = (0, 0)  # Where the GPU itself is newer than CUDA 12.0.
@@ -34,28 +34,28 @@ class Gpu:
 
 LATER = (99, 0)  # Stands for every GPU yet to come: only plain PTX reaches it.
 _NVIDIA = (
-    Gpu((7, 0), "V100"),
-    Gpu((7, 5), "T4, RTX 20"),
-    Gpu((8, 0), "A100"),
-    Gpu((8, 6), "A10, RTX 30"),
-    Gpu((8, 7), "Jetson Orin"),
-    Gpu((8, 9), "L4, L40, RTX 40"),
-    Gpu((9, 0), "H100, H200"),
-    Gpu((10, 0), "B200", (12, 8)),
-    Gpu((10, 3), "B300", (12, 9)),
-    Gpu((11, 0), "Jetson Thor", (13, 0)),
-    Gpu((12, 0), "RTX 50", (12, 8)),
-    Gpu((12, 1), "DGX Spark", (12, 9)),
-    Gpu(LATER, "future GPUs"),
+    GpuModel((7, 0), "V100"),
+    GpuModel((7, 5), "T4, RTX 20"),
+    GpuModel((8, 0), "A100"),
+    GpuModel((8, 6), "A10, RTX 30"),
+    GpuModel((8, 7), "Jetson Orin"),
+    GpuModel((8, 9), "L4, L40, RTX 40"),
+    GpuModel((9, 0), "H100, H200"),
+    GpuModel((10, 0), "B200", (12, 8)),
+    GpuModel((10, 3), "B300", (12, 9)),
+    GpuModel((11, 0), "Jetson Thor", (13, 0)),
+    GpuModel((12, 0), "RTX 50", (12, 8)),
+    GpuModel((12, 1), "DGX Spark", (12, 9)),
+    GpuModel(LATER, "future GPUs"),
 )
 _AMD = (
-    Gpu("gfx908", "MI100"),
-    Gpu("gfx90a", "MI210, MI250"),
-    Gpu("gfx942", "MI300"),
-    Gpu("gfx950", "MI350"),
-    Gpu("gfx1030", "RX 6800, 6900"),
-    Gpu("gfx1100", "RX 7900"),
-    Gpu("gfx1201", "RX 9070"),
+    GpuModel("gfx908", "MI100"),
+    GpuModel("gfx90a", "MI210, MI250"),
+    GpuModel("gfx942", "MI300"),
+    GpuModel("gfx950", "MI350"),
+    GpuModel("gfx1030", "RX 6800, 6900"),
+    GpuModel("gfx1100", "RX 7900"),
+    GpuModel("gfx1201", "RX 9070"),
 )
 _KNOWN = {gpu.capability: gpu for gpu in (*_NVIDIA, *_AMD)}
 
@@ -75,11 +75,11 @@ class Service:
         return "none" if self.kind is None else "partial" if self.missing else self.kind
 
 
-def gpu_for(capability: Capability) -> Gpu:
-    return _KNOWN.get(capability) or Gpu(capability, "")
+def gpu_for(capability: Capability) -> GpuModel:
+    return _KNOWN.get(capability) or GpuModel(capability, "")
 
 
-def gpus_of_interest(images: Iterable[Image]) -> list[Gpu]:
+def gpus_of_interest(images: Iterable[Image]) -> list[GpuModel]:
     """Return NVIDIA's well-known GPUs, unless the images are all AMD's, and any other that is a target."""
     own = {parse_capability(target) for target in {image.target for image in images}}
     amd = {capability for capability in own if isinstance(capability, str)}
@@ -100,14 +100,14 @@ class Coverage:
     def calls(self, kernel: str) -> list[str]:
         return [name for names in self._calls[kernel].values() for name in names]
 
-    def kernel(self, kernel: str, gpu: Gpu, driver: Version | None = None) -> Service:
+    def kernel(self, kernel: str, gpu: GpuModel, driver: Version | None = None) -> Service:
         services = []
         for variants, names in self._calls[kernel].items():
             kind, oldest = _serve(variants, gpu, driver)
             services.append(Service(kind, oldest, len(names), () if kind else tuple(names)))
         return _combine(services)
 
-    def bundle(self, gpu: Gpu, driver: Version | None = None, kernels: Iterable[str] | None = None) -> Service:
+    def bundle(self, gpu: GpuModel, driver: Version | None = None, kernels: Iterable[str] | None = None) -> Service:
         """Sum up over the named kernels, or over all but the members of a `one_of`."""
         if kernels is None:
             kernels = [name for name in self._calls if name not in self.alternatives]
@@ -148,7 +148,7 @@ def _calls(name: str, members: Sequence[Kernel]) -> dict[tuple[_Builds, ...], li
 
 
 @functools.lru_cache(maxsize=4096)
-def _serve(variants: tuple[_Builds, ...], gpu: Gpu, driver: Version | None) -> tuple[str | None, Version | None]:
+def _serve(variants: tuple[_Builds, ...], gpu: GpuModel, driver: Version | None) -> tuple[str | None, Version | None]:
     kind, drivers = None, []
     for builds in variants:
         runs = [(Target(t), max(d, gpu.first_driver)) for t, d in builds if not refusal(Target(t), gpu.capability)]

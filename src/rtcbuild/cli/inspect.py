@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rtcbuild.bundles.atomic import replacing
 from rtcbuild.bundles.contents import Contents, listed, read_contents
-from rtcbuild.bundles.coverage import Coverage, Gpu, Version, gpu_for
+from rtcbuild.bundles.coverage import Coverage, GpuModel, Version, gpu_for
 from rtcbuild.cli import UsageError
 from rtcbuild.report.summary import summarise, summary_text
 from rtcbuild.report.tables import printable
@@ -82,7 +82,7 @@ def _require(contents: Contents, args: argparse.Namespace) -> None:
         raise NoImageError("\n  ".join([f"{contents.file.where} does not serve every required GPU:", *problems]))
 
 
-def _gpus(text: str) -> list[Gpu]:
+def _gpus(text: str) -> list[GpuModel]:
     try:
         return [gpu_for(parse_capability(word)) for word in re.split(r"[\s,;]+", text.strip(" ,;"))]
     except ValueError:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["Compiler", "Outcome", "Pool", "Survey", "Task", "assign", "choose", "default_jobs", "survey"]
+__all__ = ["Compiler", "Outcome", "Pool", "InstalledCompilers", "Task", "assign", "choose", "default_jobs", "survey"]
 
 if TYPE_CHECKING:
     from rtcbuild.compilers.backlog import Task
     from rtcbuild.compilers.capacity import default_jobs
-    from rtcbuild.compilers.choice import Survey, assign, choose, survey
+    from rtcbuild.compilers.choice import InstalledCompilers, assign, choose, survey
     from rtcbuild.compilers.compiler import Compiler
     from rtcbuild.compilers.pool import Outcome, Pool
 else:
@@ -18,5 +18,5 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = "choice" if name in ("Survey", "assign", "choose", "survey") else "pool"
+        home = "choice" if name in ("InstalledCompilers", "assign", "choose", "survey") else "pool"
         return getattr(importlib.import_module(f"{__name__}.{home}"), name)

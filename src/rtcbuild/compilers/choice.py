@@ -28,7 +28,7 @@ _SEARCHED_BY = (
 
 
 @dataclass(frozen=True)
-class Survey:
+class InstalledCompilers:
     compilers: tuple[Compiler, ...]
     problems: tuple[str, ...]
     searched: tuple[tuple[str, str], ...]  # Each place, and what is there.
@@ -77,7 +77,7 @@ def choose(name: str | None, targets: Iterable[Target], cuda: int | None = None)
     raise CompileError("\n".join([_not_installed(name, cuda), *problems]))
 
 
-def survey() -> Survey:
+def survey() -> InstalledCompilers:
     problems: list[str] = []
     distinct: dict[str, Compiler] = {}
     for kind in TITLES:
@@ -97,7 +97,7 @@ def survey() -> Survey:
         version = f"CUDA {place.major}: " if place.major and parts else ""
         searched.append((str(place.place), version + (", ".join(parts) or "no CUDA")))
     searched += [(str(root), "hipRTC" if discovery.hiprtc_libraries([root]) else "no hipRTC") for root in rocm_roots()]
-    return Survey(tuple(compilers), tuple(problems), tuple(searched))
+    return InstalledCompilers(tuple(compilers), tuple(problems), tuple(searched))
 
 
 def _pinned_major() -> int | None:

@@ -1,11 +1,11 @@
-"""The one interface to every compiler."""
+"""The record of an installed compiler."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rtcbuild.compilers.jobs import Diagnostic, Job, Module
+from rtcbuild.compilers.jobs import Diagnostic
 
 TITLES = {"nvrtc": "NVRTC", "nvcc": "nvcc", "hiprtc": "hipRTC"}
 _BUILT_IN_HEADERS = ("__nv_nvrtc_builtin_header.h", "hiprtc_runtime.h")
@@ -35,19 +35,3 @@ class Compiler:
         if path.name in _BUILT_IN_HEADERS:
             return False
         return not (path.is_absolute() and any(path.resolve().is_relative_to(f.resolve()) for f in self.include_dirs))
-
-    def load(self) -> None:
-        """Do ahead of time what this process's first compile would wait for."""
-        from rtcbuild.compilers.driver import load
-
-        load(self)
-
-    def compile(self, job: Job, *, pch: str | None = None) -> Module:
-        """Compile in this process. Raises CompileFailure.
-
-        The working directory is the job's root meanwhile, and a compiler that crashes takes the process with it.
-        A `Pool` has neither drawback. `pch` is as in `Task`.
-        """
-        from rtcbuild.compilers.driver import compile_job  # Only workers pay for this import.
-
-        return compile_job(self, job, pch)

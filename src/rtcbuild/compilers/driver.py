@@ -19,10 +19,11 @@ from rtcbuild.compilers.linking import link
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.compilers.parameter_names import ParameterNames
 from rtcbuild.compilers.ptx import in_device_runtime, oldest_driver, ptx_resources, unresolved
-from rtcbuild.compilers.units import Object, Unit
+from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
 
 
 def load(compiler: Compiler) -> None:
+    """Do ahead of time what this process's first compile would wait for."""
     back_end = _back_end(compiler)
     if compiler.name == "nvrtc":
         back_end.open_nvrtc(compiler.path)
@@ -33,7 +34,12 @@ def _back_end(compiler: Compiler) -> ModuleType:
     return importlib.import_module(f"rtcbuild.compilers.{compiler.name}")
 
 
-def compile_job(compiler: Compiler, job: Job, pch: str | None) -> Module:
+def compile_job(compiler: Compiler, job: Job, pch: str | None = None) -> Module:
+    """Compile in this process. Raises CompileFailure.
+
+    The working directory is the job's root meanwhile, and a compiler that crashes takes the process with it.
+    A `Pool` has neither drawback. `pch` is as in `Task`.
+    """
     try:
         return _compile(compiler, job, pch)
     except CompileFailure as failure:
@@ -51,7 +57,7 @@ def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
     source = job.source.removeprefix("\ufeff")
     if "\0" in source:
         raise CompileFailure.saying(f"{job.name} has a NUL character", advice="Save it as UTF-8.")
-    main = Unit(source=source, name=job.name, root=job.root, target=job.target, options=options)
+    main = TranslationUnit(source=source, name=job.name, root=job.root, target=job.target, options=options)
     units = [replace(main, entries=job.entries, pch=pch)]
     for seed, path in enumerate(job.link, main.seed + 1):
         units.append(replace(main, source=read_source(job.root / path), name=relative(path, job.root), seed=seed))
@@ -63,7 +69,7 @@ def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
     return _describe(compiler, units[0], objects[0], code, log)
 
 
-def _describe(compiler: Compiler, unit: Unit, compiled: Object, code: bytes, log: str) -> Module:
+def _describe(compiler: Compiler, unit: TranslationUnit, compiled: CompiledUnit, code: bytes, log: str) -> Module:
     if unit.target.kind == "ptx":
         code = code.rstrip(b"\0") + b"\0"  # The driver takes PTX as a C string.
         text = code.decode(errors="replace")
@@ -91,7 +97,7 @@ def _is_worth_telling(compiler: Compiler, diagnostic: Diagnostic) -> bool:
     return diagnostic.severity == "warning" and compiler.is_authors(diagnostic) and not ours
 
 
-def _check_complete(ptx: str, unit: Unit, log: str) -> None:
+def _check_complete(ptx: str, unit: TranslationUnit, log: str) -> None:
     """No assembler sees PTX here, so a missing definition would first show when a user's driver refuses it."""
     missing = unresolved(ptx)
     if any(map(in_device_runtime, missing)):

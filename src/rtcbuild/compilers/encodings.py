@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure
-from rtcbuild.compilers.units import Object, Unit
+from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
 
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
@@ -53,7 +53,9 @@ def _decoded(path: Path) -> str:
     return path.read_text(encoding or "utf-8", "replace" if encoding else "surrogateescape")
 
 
-def with_plain_headers(back_end: Callable[[Compiler, Unit], Object], compiler: Compiler, unit: Unit) -> Object:
+def with_plain_headers(
+    back_end: Callable[[Compiler, TranslationUnit], CompiledUnit], compiler: Compiler, unit: TranslationUnit
+) -> CompiledUnit:
     """Compile a unit. If errors point at such headers, try again in a copy of the project where they are plain."""
     marked = {name for name in _marked.get(unit.root, ()) if _is_untidy(unit.root / name)}
     while True:

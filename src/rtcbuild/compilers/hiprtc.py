@@ -12,7 +12,7 @@ from rtcbuild.compilers.diagnostics import CompileFailure
 from rtcbuild.compilers.elf import read_elf
 from rtcbuild.compilers.hsaco import hsaco_pointers
 from rtcbuild.compilers.options import IMPLIED
-from rtcbuild.compilers.units import Object, Unit
+from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
 
 _AUTHORS_MACRO = re.compile(r"-[DU](?!_|HIP_|NDEBUG)")
 # NVIDIA's options in Clang's words, so that one spec serves both.
@@ -38,7 +38,7 @@ def known_targets(back_end: Path) -> frozenset[str]:
     return frozenset(name for name in names if name.isalnum())
 
 
-def compile_unit(compiler: Compiler, unit: Unit) -> Object:
+def compile_unit(compiler: Compiler, unit: TranslationUnit) -> CompiledUnit:
     # hipRTC's own way to report names puts symbols into the code in an order that differs from run to run.
     asked = probes.questions(unit.entries) + probes.carriers(unit.entries)
     options, prologue = _options(compiler, unit)
@@ -62,10 +62,10 @@ def compile_unit(compiler: Compiler, unit: Unit) -> Object:
             if symbol.encode() + b"\0" not in bytes(read_elf(code).sections[".dynstr"].data):
                 advice = "Take away its `static`, or its unnamed namespace."
                 raise CompileFailure.saying(f"AMD's driver would not find '{name}'", advice=advice, entry=index)
-    return Object(code, compiled.log, functions)
+    return CompiledUnit(code, compiled.log, functions)
 
 
-def _options(compiler: Compiler, unit: Unit) -> tuple[list[str], str]:
+def _options(compiler: Compiler, unit: TranslationUnit) -> tuple[list[str], str]:
     """Return the options, and those that become directives: a macro such as `B` would break hipRTC's own header."""
     if unit.options.link:
         raise _only_nvidia("linking", unit)
@@ -90,6 +90,6 @@ def _options(compiler: Compiler, unit: Unit) -> tuple[list[str], str]:
     return options + [f"-I{folder}" for folder in compiler.include_dirs], "".join(macros + includes)
 
 
-def _only_nvidia(what: str, unit: Unit) -> CompileFailure:
+def _only_nvidia(what: str, unit: TranslationUnit) -> CompileFailure:
     advice = f"Leave it out for {unit.target}, or give the kernel `archs` without that target."
     return CompileFailure.saying(f"{what} is only for NVIDIA's targets", advice=advice)

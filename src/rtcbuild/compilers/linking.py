@@ -15,7 +15,7 @@ from rtcbuild.compilers.diagnostics import CompileFailure, parse_log
 from rtcbuild.compilers.elf import read_elf
 from rtcbuild.compilers.installations import package
 from rtcbuild.compilers.ptx import in_device_runtime, unresolved
-from rtcbuild.compilers.units import Object, Unit
+from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
 
 _CUBIN, _LTOIR, _LIBRARY = 1, 3, 6  # nvJitLinkInputType
 # With link-time optimisation the code is generated here, so these options apply here.
@@ -29,7 +29,7 @@ _NOISE = re.compile(
 _Input = tuple[int, bytes, bytes]  # Kind, contents and name.
 
 
-def link(compiler: Compiler, units: Sequence[Unit], objects: Sequence[Object]) -> tuple[bytes, str]:
+def link(compiler: Compiler, units: Sequence[TranslationUnit], objects: Sequence[CompiledUnit]) -> tuple[bytes, str]:
     """Return the linked code and the log. The first unit has the entries."""
     main = units[0]
     kind = _LTOIR if main.options.lto else _CUBIN
@@ -52,7 +52,7 @@ def link(compiler: Compiler, units: Sequence[Unit], objects: Sequence[Object]) -
     return _link(compiler, options, inputs, "Cubin")
 
 
-def _options(compiler: Compiler, unit: Unit) -> list[str]:
+def _options(compiler: Compiler, unit: TranslationUnit) -> list[str]:
     flags = unit.options.flags
     options = [f"-arch={unit.target.name.replace('compute', 'sm')}", *(["-g"] if "-G" in flags else [])]
     if compiler.version >= (12, 4):

@@ -19,7 +19,7 @@ from rtcbuild.compilers.compiler import OWN_HEADERS, Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash
 from rtcbuild.compilers.environment import clean_environment
 from rtcbuild.compilers.rtc import encode
-from rtcbuild.compilers.units import Object, Unit, quoted
+from rtcbuild.compilers.units import CompiledUnit, TranslationUnit, quoted
 from rtcbuild.runtime.errors import CompileError
 from rtcbuild.runtime.targets import Target
 
@@ -37,7 +37,7 @@ def ask(program: Path, *arguments: str) -> str:
     return output
 
 
-def compile_unit(compiler: Compiler, unit: Unit) -> Object:
+def compile_unit(compiler: Compiler, unit: TranslationUnit) -> CompiledUnit:
     asked = probes.questions(unit.entries) + probes.carriers(unit.entries)
     with tempfile.TemporaryDirectory(prefix="rtcbuild-") as folder:
         scratch = Path(folder)
@@ -60,11 +60,11 @@ def compile_unit(compiler: Compiler, unit: Unit) -> Object:
             (scratch / "k.ptx").write_bytes(code)
             log += _nvcc(compiler, unit, scratch, ["-cubin", "-Xptxas=-v", "k.ptx", "-o", "k.cubin"])
             code = (scratch / "k.cubin").read_bytes()
-    return Object(code, log, functions)
+    return CompiledUnit(code, log, functions)
 
 
 def _translate(
-    compiler: Compiler, unit: Unit, scratch: Path, asked: Sequence[probes.Question], *phase: str
+    compiler: Compiler, unit: TranslationUnit, scratch: Path, asked: Sequence[probes.Question], *phase: str
 ) -> tuple[bytes, str]:
     source, output = scratch / "rtcbuild.cu", scratch / "rtcbuild.out"
     source.write_bytes(encode(unit.line_directive + probes.append(unit.source, asked)))
@@ -80,7 +80,7 @@ def _translate(
     return output.read_bytes(), log
 
 
-def _nvcc(compiler: Compiler, unit: Unit, folder: Path, arguments: list[str]) -> str:
+def _nvcc(compiler: Compiler, unit: TranslationUnit, folder: Path, arguments: list[str]) -> str:
     flags = [flag for flag in unit.options.flags if not flag.startswith(("-D", "-U", "-I"))]
     flags += ["-rdc=true"] if unit.options.link else []
     command = [str(compiler.path), f"-arch={unit.target}", "-Wno-deprecated-gpu-targets", *flags, *arguments]

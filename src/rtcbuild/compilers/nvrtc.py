@@ -14,7 +14,7 @@ from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure
 from rtcbuild.compilers.options import IMPLIED
 from rtcbuild.compilers.ptx import without_unused_variables
-from rtcbuild.compilers.units import Object, Unit
+from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
 
 # nvcc gives every source these two, and kernels count on it.
 _NON_FINITE = ("-DINFINITY=__INFINITY__", "-DNAN=__NAN__")
@@ -41,12 +41,12 @@ def version(library: ctypes.CDLL) -> tuple[int, int]:
     return major.value, minor.value
 
 
-def compile_unit(compiler: Compiler, unit: Unit) -> Object:
+def compile_unit(compiler: Compiler, unit: TranslationUnit) -> CompiledUnit:
     asked, addresses = probes.questions(unit.entries), probes.addresses(unit.entries)
     carriers = [f"&rtcb_probe::rtcb_carrier<{probes.answer_type(n)}>" for n in range(len(unit.entries))]
     library, options = open_nvrtc(compiler.path), _options(compiler, unit)
 
-    def translate(source: str, *more: str, target: str = unit.target.name) -> rtc.Compiled:
+    def translate(source: str, *more: str, target: str = unit.target.name) -> rtc.ProgramOutput:
         return rtc.compile_program(
             library,
             "nvrtc",
@@ -73,7 +73,7 @@ def compile_unit(compiler: Compiler, unit: Unit) -> Object:
         raise _explained(failure, asked, addresses) from None
 
 
-def _options(compiler: Compiler, unit: Unit) -> list[str]:
+def _options(compiler: Compiler, unit: TranslationUnit) -> list[str]:
     # Without -default-device the host's declarations in <cuda.h>, or in any shared header, are errors.
     options = ["-Xptxas=-v", "-default-device", *_NON_FINITE]
     options += [f"-I{folder}" for folder in unit.options.include_dirs]
@@ -87,13 +87,13 @@ def _options(compiler: Compiler, unit: Unit) -> list[str]:
     return options
 
 
-def _is_minimal(unit: Unit) -> bool:
+def _is_minimal(unit: TranslationUnit) -> bool:
     """Say whether a unit surely does without textures and the runtime API, which take a fifth of a small compile."""
     text = _PLAIN_INCLUDE.sub("", "\n".join([unit.source, *unit.options.flags]))
     return not unit.options.link and not _MAY_USE_RUNTIME.search(text)
 
 
-def _finish(compiler: Compiler, unit: Unit, compiled: rtc.Compiled) -> Object:
+def _finish(compiler: Compiler, unit: TranslationUnit, compiled: rtc.ProgramOutput) -> CompiledUnit:
     """Read the answers, and drop the variable that NVRTC makes of every `static constexpr` member, used or not.
 
     One CUB header brings a thousand of them, nine tenths of the cubin. Getting rid of them takes a second run of
@@ -103,19 +103,19 @@ def _finish(compiler: Compiler, unit: Unit, compiled: rtc.Compiled) -> Object:
     symbols, log = compiled.lowered[:count], compiled.log
     functions = probes.functions(unit.entries, compiled.lowered[count:], symbols)
     if unit.options.lto:
-        return Object(compiled.products["LTOIR"], log, functions)
+        return CompiledUnit(compiled.products["LTOIR"], log, functions)
     ptx, cubin = compiled.products["PTX"].rstrip(b"\0").decode(errors="surrogateescape"), compiled.products["CUBIN"]
     pruned, dropped = (ptx, 0) if unit.options.link or unit.options.lines else without_unused_variables(ptx, symbols)
     if unit.target.kind == "ptx":
-        return Object(rtc.encode(pruned), log, functions)
+        return CompiledUnit(rtc.encode(pruned), log, functions)
     worth_it = dropped >= (1 if len(unit.entries) > 1 else _MANY_VARIABLES)
     if worth_it or not cubin:
         cubin, assembler_log = _assemble(compiler, unit, pruned if worth_it else ptx)
         log = _ASSEMBLER_LINE.sub("", log) + "\n" + assembler_log
-    return Object(cubin, log, functions)
+    return CompiledUnit(cubin, log, functions)
 
 
-def _assemble(compiler: Compiler, unit: Unit, ptx: str) -> tuple[bytes, str]:
+def _assemble(compiler: Compiler, unit: TranslationUnit, ptx: str) -> tuple[bytes, str]:
     """Run NVRTC's assembler on PTX, which gets to it as inline assembly between two functions that nothing calls.
 
     The wheels have no other assembler but nvJitLink's, and that makes relocatable code, which is slower.

@@ -19,8 +19,8 @@ from rtcbuild.compilers.diagnostics import parse_log
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
 
-    from rtcbuild.compilers.rtc import Compiled
-    from rtcbuild.compilers.units import Unit
+    from rtcbuild.compilers.rtc import ProgramOutput
+    from rtcbuild.compilers.units import TranslationUnit
 
 _LEADING = re.compile(r"\s+|//(?:\\\n|[^\n])*|/\*.*?\*/|#[ \t]*(\w*)(?:\\\n|//[^\n]*|/\*.*?\*/|[^\n])*\n?", re.S)
 # Address space, used only as needed. The default is too small for all of CUB.
@@ -43,8 +43,8 @@ def leading_includes(source: str) -> str:
 
 
 def compile_with_header(
-    library: ctypes.CDLL, compiler: Compiler, unit: Unit, translate: Callable[..., Compiled]
-) -> Compiled:
+    library: ctypes.CDLL, compiler: Compiler, unit: TranslationUnit, translate: Callable[..., ProgramOutput]
+) -> ProgramOutput:
     """Call `translate(source, *options)` so that it makes or uses a precompiled header."""
     import tempfile  # Slow to import, and most workers never get here.
 

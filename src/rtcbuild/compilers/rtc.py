@@ -20,7 +20,7 @@ _working_directory = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Compiled:
+class ProgramOutput:
     products: dict[str, bytes]
     log: str
     lowered: list[str]  # The symbol of each name expression; empty if it has none.
@@ -76,7 +76,7 @@ def compile_program(
     options: Sequence[str],
     products: Sequence[str],
     expressions: Sequence[str] = (),
-) -> Compiled:
+) -> ProgramOutput:
     """Compile `source` as the file `name` of the folder `root`, and return the `products`, such as "CUBIN"."""
     api, program = Api(library, prefix + "{}"), ctypes.c_void_p()
     if status := api["CreateProgram"](ctypes.byref(program), encode(source), encode(name), 0, None, None):
@@ -94,7 +94,7 @@ def compile_program(
             symbol = ctypes.c_char_p()
             api["GetLoweredName"](program, encode(expression), ctypes.byref(symbol))
             lowered.append((symbol.value or b"").decode(errors="replace"))
-        return Compiled({name: api.fetch(f"Get{name}", program) for name in products}, log, lowered)
+        return ProgramOutput({name: api.fetch(f"Get{name}", program) for name in products}, log, lowered)
     finally:
         api["DestroyProgram"](ctypes.byref(program))
 

@@ -17,7 +17,7 @@ def quoted(text: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unit:
+class TranslationUnit:
     """One source: a job's own, or one that it links with."""
 
     source: str
@@ -41,7 +41,7 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Object:
+class CompiledUnit:
     """A compiled unit. `code` is LTO input under `options.lto`, else relocatable under `options.link`, else final."""
 
     code: bytes

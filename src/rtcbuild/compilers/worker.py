@@ -10,6 +10,7 @@ import signal
 import threading
 from contextlib import suppress
 
+from rtcbuild.compilers.driver import compile_job, load
 from rtcbuild.runtime.errors import CompileError
 
 
@@ -27,10 +28,10 @@ def serve(requests: int, replies: int, parent: int, scratch: str) -> None:
             compiler, job, pch = pickle.load(incoming)
             if job is None:
                 with suppress(CompileError):  # The first job will meet it again, and report it.
-                    compiler.load()
+                    load(compiler)
                 continue
             try:
-                reply = compiler.compile(job, pch=pch)
+                reply = compile_job(compiler, job, pch)
             except CompileError as error:
                 reply = error
             pickle.dump(reply, outgoing)

@@ -20,9 +20,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rtcbuild.compilers import Outcome, Task, default_jobs
 from rtcbuild.compilers.options import relative
-from rtcbuild.remote.mirror import Tree, pack
+from rtcbuild.remote.mirror import PackedFiles, pack
 from rtcbuild.remote.scheduler import Scheduler
-from rtcbuild.remote.worker import Finished, Parcel, Pools
+from rtcbuild.remote.worker import CompileReply, PoolPerThread, RemoteJob
 from rtcbuild.runtime.errors import CompileError, SpecError
 
 if TYPE_CHECKING:  # Workers import this package too, and have no use for the builder.
@@ -49,10 +49,10 @@ class Cluster:
         # Finished futures and warnings, for the build's thread.
         self._events: queue.SimpleQueue[Future[Any] | str] = queue.SimpleQueue()
         self._scheduler = Scheduler(address.strip(), self._events.put, timeout)
-        self._trees: weakref.WeakKeyDictionary[Reach, Tree] = weakref.WeakKeyDictionary()
+        self._trees: weakref.WeakKeyDictionary[Reach, PackedFiles] = weakref.WeakKeyDictionary()
         self._local_threads = ThreadPoolExecutor(min(jobs or sys.maxsize, default_jobs()))
-        self._local_pools = Pools()
-        self._local_jobs: weakref.WeakSet[Future[Finished]] = weakref.WeakSet()
+        self._local_pools = PoolPerThread()
+        self._local_jobs: weakref.WeakSet[Future[CompileReply]] = weakref.WeakSet()
         self._noted: set[str] = set()
 
     def __enter__(self) -> Cluster:
@@ -83,7 +83,7 @@ class Cluster:
     def run(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         """Yield an outcome for each task as it finishes. Raises CompileError if the cluster cannot go on."""
         source = iter(tasks)
-        out: dict[Future[Finished], Task] = {}
+        out: dict[Future[CompileReply], Task] = {}
         watching = self._start(self._scheduler.watch())
         watching.add_done_callback(self._events.put)
         try:
@@ -120,7 +120,7 @@ class Cluster:
             return soft // 2
         return wanted
 
-    def _send(self, task: Task) -> Future[Finished]:
+    def _send(self, task: Task) -> Future[CompileReply]:
         unit, job = task.key, task.job
         if reason := _tied_here(unit):
             if reason not in self._noted:
@@ -138,8 +138,8 @@ class Cluster:
             include_dirs=tuple(Path(relative(folder, job.root)) for folder in job.include_dirs),
             link=tuple(Path(relative(path, job.root)) for path in job.link),
         )
-        parcel = Parcel(task.compiler.identity, moved, task.pch, self._trees[unit.reach], self._timeout)
-        return self._start(self._scheduler.compile(task.compiler, parcel))
+        remote_job = RemoteJob(task.compiler.identity, moved, task.pch, self._trees[unit.reach], self._timeout)
+        return self._start(self._scheduler.compile(task.compiler, remote_job))
 
 
 def _tied_here(unit: Unit) -> str | None:

@@ -18,20 +18,20 @@ _Entries = dict[str, bytes | str | None]  # By real path: a file's bytes, a link
 
 
 @dataclass(frozen=True)
-class Tree:
+class PackedFiles:
     digest: str
     root: str  # The real path of the spec's folder.
     packed: bytes | None  # None stands for a tree that the receiver should have already.
 
 
-def pack(root: Path, paths: Iterable[str]) -> Tree:
+def pack(root: Path, paths: Iterable[str]) -> PackedFiles:
     """Pack the files at some absolute paths, and all that leads to them. Raises OSError."""
     real_root = os.path.realpath(root)
     entries: _Entries = {real_root: None}
     for path in paths:
         _follow(path, entries)
     packed = zlib.compress(pickle.dumps(sorted(entries.items())))
-    return Tree(hashlib.sha256(os.fsencode(real_root) + packed).hexdigest(), real_root, packed)
+    return PackedFiles(hashlib.sha256(os.fsencode(real_root) + packed).hexdigest(), real_root, packed)
 
 
 def unpack(packed: bytes, folder: str) -> None:

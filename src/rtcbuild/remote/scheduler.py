@@ -1,4 +1,4 @@
-"""Talk to a Dask scheduler: know which workers may compile, and see each parcel through to its result.
+"""Talk to a Dask scheduler: know which workers may compile, and see each job through to its result.
 
 All of this runs on one event loop.
 """
@@ -18,7 +18,7 @@ import rtcbuild
 from rtcbuild.compilers import Compiler
 from rtcbuild.compilers.diagnostics import CompilerCrash
 from rtcbuild.remote.urls import shown
-from rtcbuild.remote.worker import Finished, LacksFiles, Parcel, compile_parcel, introduce
+from rtcbuild.remote.worker import CompileReply, LacksFiles, RemoteJob, compile_remote_job, introduce
 from rtcbuild.runtime.errors import CompileError, SpecError
 
 _CONNECT_SECONDS = 5.0
@@ -88,11 +88,11 @@ class Scheduler:
             await asyncio.sleep(_WATCH_SECONDS)
             await self._call_roll()
 
-    async def compile(self, compiler: Compiler, parcel: Parcel) -> Finished:
+    async def compile(self, compiler: Compiler, job: RemoteJob) -> CompileReply:
         from distributed import KilledWorker
 
-        small = len(parcel.tree.packed or b"") <= _ALWAYS_SENT_BYTES
-        sent = parcel if small else replace(parcel, tree=replace(parcel.tree, packed=None))
+        small = len(job.tree.packed or b"") <= _ALWAYS_SENT_BYTES
+        sent = job if small else replace(job, tree=replace(job.tree, packed=None))
         failures = 0
         wanting: list[str] = []
         while True:
@@ -101,16 +101,16 @@ class Scheduler:
             except KilledWorker as error:
                 text = f"workers kept dying while they had this job; the last was {error.last_worker.name}"
                 advice = "Read that worker's log. If it ran out of memory, give each worker fewer threads."
-                return Finished(None, CompilerCrash.saying(text, advice=advice), 0.0)
+                return CompileReply(None, CompilerCrash.saying(text, advice=advice), 0.0)
             except CompileError:
                 raise
             except Exception as error:
                 reply = error
-            if isinstance(reply, Finished):
+            if isinstance(reply, CompileReply):
                 return reply
             wanting = [reply.worker] if isinstance(reply, LacksFiles) else []
             if wanting:
-                sent = parcel
+                sent = job
                 continue
             # A worker that has just joined, or an idle one that stole the job, could not take it.
             await self._call_roll()
@@ -119,10 +119,10 @@ class Scheduler:
             if failures == _ATTEMPTS:
                 raise CompileError(f"a job keeps failing on the workers of {self._name}: {reply!r}")
 
-    async def _submit(self, parcel: Parcel, workers: list[str] | None) -> object:
+    async def _submit(self, job: RemoteJob, workers: list[str] | None) -> object:
         # A preference and not a rule, or the job would be stranded when those workers leave and others come.
         placement = {"workers": workers, "allow_other_workers": True} if workers else {}
-        payload = pickle.dumps(_Call(compile_parcel, parcel))
+        payload = pickle.dumps(_Call(compile_remote_job, job))
         future = self._client.submit(pickle.loads, payload, key=f"rtcbuild-{uuid.uuid4().hex}", **placement)
         try:
             return await future

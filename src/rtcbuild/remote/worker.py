@@ -15,25 +15,25 @@ import rtcbuild
 from rtcbuild.compilers import Compiler, Pool, Task, survey
 from rtcbuild.compilers.diagnostics import CompilerCrash
 from rtcbuild.compilers.jobs import Job, Module
-from rtcbuild.remote.mirror import Tree, unpack
+from rtcbuild.remote.mirror import PackedFiles, unpack
 from rtcbuild.runtime.errors import CompileError
 
 _KEPT_TREES = 64
 
 
 @dataclass(frozen=True)
-class Parcel:
+class RemoteJob:
     """A job whose paths all start from its root, and the files that it reads."""
 
     identity: str
     job: Job
     pch: str | None
-    tree: Tree
+    tree: PackedFiles
     timeout: float
 
 
 @dataclass(frozen=True)
-class Finished:
+class CompileReply:
     module: Module | None
     error: CompileError | None
     seconds: float
@@ -44,14 +44,14 @@ class LacksFiles:
     worker: str  # Its address.
 
 
-class Pools:
+class PoolPerThread:
     """Lends each thread a pool of one process, so that a compiler that crashes or hangs takes nothing else with it."""
 
     def __init__(self) -> None:
         self._all: list[Pool] = []
         self._idle: list[Pool] = []
 
-    def compile(self, task: Task, timeout: float) -> Finished:
+    def compile(self, task: Task, timeout: float) -> CompileReply:
         try:
             pool = self._idle.pop()
         except IndexError:
@@ -61,7 +61,7 @@ class Pools:
             (outcome,) = pool.run([task])
         finally:
             self._idle.append(pool)
-        return Finished(outcome.module, outcome.error, outcome.seconds)
+        return CompileReply(outcome.module, outcome.error, outcome.seconds)
 
     def interrupt(self) -> None:
         for pool in self._all:
@@ -72,7 +72,7 @@ class Pools:
             self._idle.pop().close()
 
 
-class _Copy:
+class _UnpackedFiles:
     """A tree on this machine's disk. It goes when neither the list of kept trees nor a compile refers to it."""
 
     def __init__(self, packed: bytes) -> None:
@@ -81,8 +81,8 @@ class _Copy:
         unpack(packed, self.folder)
 
 
-_pools = Pools()
-_copies: OrderedDict[str, _Copy] = OrderedDict()
+_pools = PoolPerThread()
+_copies: OrderedDict[str, _UnpackedFiles] = OrderedDict()
 _copying = threading.Lock()
 
 
@@ -91,22 +91,22 @@ def introduce() -> tuple[str, list[str]]:
     return rtcbuild.__version__, list(_compilers())
 
 
-def compile_parcel(parcel: Parcel) -> Finished | LacksFiles | None:
+def compile_remote_job(sent: RemoteJob) -> CompileReply | LacksFiles | None:
     """Return None if this worker lacks the compiler."""
     from distributed import get_worker
 
-    compiler = _compilers().get(parcel.identity)
+    compiler = _compilers().get(sent.identity)
     if compiler is None:
         return None
     try:
-        copy = _copy_of(parcel.tree)
+        copy = _copy_of(sent.tree)
     except OSError as error:
         text = f"a worker cannot write the job's files: {error.strerror}"
-        return Finished(None, CompilerCrash.saying(text, advice="Give the workers a TMPDIR with room."), 0.0)
+        return CompileReply(None, CompilerCrash.saying(text, advice="Give the workers a TMPDIR with room."), 0.0)
     if copy is None:
         return LacksFiles(get_worker().address)
-    job = replace(parcel.job, root=Path(copy.folder + parcel.tree.root))
-    return _pools.compile(Task(None, compiler, job, parcel.pch), parcel.timeout)
+    job = replace(sent.job, root=Path(copy.folder + sent.tree.root))
+    return _pools.compile(Task(None, compiler, job, sent.pch), sent.timeout)
 
 
 @functools.cache
@@ -114,12 +114,12 @@ def _compilers() -> dict[str, Compiler]:
     return {compiler.identity: compiler for compiler in survey().compilers}
 
 
-def _copy_of(tree: Tree) -> _Copy | None:
+def _copy_of(tree: PackedFiles) -> _UnpackedFiles | None:
     with _copying:
         if tree.digest not in _copies:
             if tree.packed is None:
                 return None
-            _copies[tree.digest] = _Copy(tree.packed)
+            _copies[tree.digest] = _UnpackedFiles(tree.packed)
         _copies.move_to_end(tree.digest)
         if len(_copies) > _KEPT_TREES:
             _copies.popitem(last=False)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rtcbuild.bundles.contents import Contents, Kernel, code_bytes, listed, stored_bytes
-from rtcbuild.bundles.coverage import Coverage, Gpu, Service, Version, gpus_of_interest
+from rtcbuild.bundles.coverage import Coverage, GpuModel, Service, Version, gpus_of_interest
 from rtcbuild.bundles.occupancy import limited_by
 from rtcbuild.bundles.writer import target_order
 from rtcbuild.report.tables import Table, as_text, counted, figure, percent, printable, size
@@ -40,7 +40,7 @@ def summarise(contents: Contents, patterns: Sequence[str] = (), driver: Version 
     }
 
 
-def _gpu(gpu: Gpu, service: Service) -> dict[str, Any]:
+def _gpu(gpu: GpuModel, service: Service) -> dict[str, Any]:
     return {"capability": gpu.label, "name": gpu.name, **_service(service), "missing": service.missing}
 
 
