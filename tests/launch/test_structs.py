@@ -1,6 +1,6 @@
 """Structs by value and field by field, and layouts. ctypes, which follows the C ABI, says where the fields are."""
 
-from ctypes import c_double, c_float, c_int, c_int8, c_uint32, c_uint64
+from ctypes import BigEndianStructure, c_double, c_float, c_int, c_int8, c_uint16, c_uint32, c_uint64, c_void_p
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 from tests.support.structs import Layout, structure
 
 SOURCE = """
+#include <cuda_fp16.h>
 #include <rtcbuild/layout.cuh>
 struct Plain { signed char tag; double scale; int count; };
 __global__ void by_value(char first, Plain p, short last) {}
@@ -18,6 +19,12 @@ __global__ void by_field(Params p) {}
 struct Large { char bytes[30000]; };
 __global__ void large(Large p, int last) {}
 __global__ void walk(const float* x, rtcbuild::Layout lx) {}
+struct Range { float low, high; };
+template <class T> struct Settings { T gain; unsigned mask; Range ranges[2]; float2 step; __half eps; const int* map; };
+template <class T> __global__ void configure(Settings<T> s) {}
+__global__ void shift(float3 by) {}
+class Sealed { int count; float* data; };
+__global__ void sealed(Sealed s) {}
 """
 SPEC = """
 archs: [sm_90]
@@ -44,6 +51,17 @@ kernels:
   large:
     source: k.cu
     args: {p: struct, last: int32}
+    launch: *launch
+  configure:
+    source: k.cu
+    entry: configure<{{ T }}>
+    dtypes: [float32, int32]
+    args: {s: struct}
+    launch: *launch
+  shift: {source: k.cu, launch: *launch}
+  sealed:
+    source: k.cu
+    args: {s: {struct: {count: int32, data: "inout float32[count]"}}}
     launch: *launch
   walk:
     source: k.cu
@@ -78,6 +96,83 @@ def test_struct_of_another_size_is_refused_with_both_sizes(ops, refused):
         ops.by_value(1, packed, 2)
     with refused("'p'", 25, 24):
         ops.by_value(1, bytes(25), 2)
+
+
+def as_ctypes(**changes):
+    pair = structure(low=c_float, high=c_float)
+    fields = {"gain": c_float, "mask": c_uint32, "ranges": pair * 2, "step": c_float * 2, "eps": c_uint16}
+    return structure(**{**fields, "map": c_void_p, **changes})()
+
+
+def as_record(**changes):
+    pairs = np.dtype(([("low", "f4"), ("high", "f4")], 2))
+    fields = {"gain": "f4", "mask": "u4", "ranges": pairs, "step": "c8", "eps": "f2", "map": "u8", **changes}
+    return np.zeros((), np.dtype(list(fields.items()), align=True))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        as_ctypes(),
+        as_ctypes(mask=c_int, map=c_uint64),
+        as_ctypes(ranges=structure(least=c_float, most=c_float) * 2),
+        as_record(),
+        as_record(ranges=("f4", (2, 2)), step="V8", map="i8")[()],
+        np.zeros(48, "u1"),
+    ],
+    ids=["ctypes", "other sign", "other names", "record", "flattened", "bytes"],
+)
+def test_fields_that_the_kernel_reads_as_they_were_meant_are_taken(ops, driver, value):
+    ops.configure(value, T="float32")
+    assert driver.last.parameters == (bytes(48),)
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        (as_ctypes(gain=c_int), "int32 gain at byte 0"),
+        (as_ctypes(map=c_double), "float64 map"),
+        (as_ctypes(ranges=structure(high=c_float, low=c_float) * 2), "ranges[0].high at byte 8"),
+        (as_ctypes(step=structure(y=c_float, x=c_float)), "step.y"),
+        (type("Big", (BigEndianStructure,), {"_fields_": [("all", c_float * 12)]})(), "big-endian"),
+        (as_record(ranges=([("low", "f4"), ("high", "i4")], 2)), "int32 ranges[0].high"),
+        (as_record(ranges=("f8", 2)), "float64 ranges[0]"),
+        (as_record(eps="u2"), "uint16 eps"),
+        (np.zeros(12, "f4"), "uint32 mask at 4"),
+    ],
+)
+def test_other_fields_of_the_same_size_are_refused(ops, refused, value, words):
+    with refused("configure(): 's'", words):
+        ops.configure(value, T="float32")
+
+
+def test_fields_are_those_of_the_variant_that_runs(ops, refused):
+    ops.configure(as_record(gain="i4"), T="int32")
+    with refused("'s'", "float32 gain at 0"):
+        ops.configure(as_record(gain="i4"), T="float32")
+
+
+def test_field_of_the_other_sign_is_refused_only_where_its_value_would_change(ops, refused):
+    value = as_record(mask="i4")
+    ops.configure(value, T="float32")
+    value["mask"] = -1
+    with refused("'s'", "mask", "sign"):
+        ops.configure(value, T="float32")
+
+
+def test_kernel_without_args_checks_fields_too(ops, driver, refused):
+    ops.shift(np.float32([1, 2, 3]))
+    assert driver.last.parameters == (np.float32([1, 2, 3]).tobytes(),)
+    with refused("'by'", "float32 x"):
+        ops.shift(np.int32([1, 2, 3]))
+    with refused("'p'", "float64 scale"):
+        ops.raw(1, structure(tag=c_int8, scale=c_uint64, count=c_int)(), 2)
+
+
+def test_private_fields_can_be_listed(ops, driver, zeros):
+    data = zeros(5)
+    ops.sealed(data)
+    assert driver.last.parameters == (bytes(structure(count=c_int, data=c_uint64)(5, data.address)),)
 
 
 def test_what_is_no_struct_is_refused(ops, zeros, refused):

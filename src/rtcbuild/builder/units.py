@@ -11,12 +11,13 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from rtcbuild import lower
 from rtcbuild.builder import cxx, joining, line_marks
 from rtcbuild.builder.headers import Reach, Scanner
+from rtcbuild.builder.member_names import likely_names
 from rtcbuild.compilers import Compiler
 from rtcbuild.compilers.jobs import Entry, Job
 from rtcbuild.compilers.options import relative
@@ -100,6 +101,7 @@ class Grouper:
         self._lineinfo = lineinfo
         self._renderer = Renderer(spec)
         self._scanner = Scanner()
+        self._header_names = cache(lambda reach: likely_names(reach.texts()))
         self._words: dict[tuple[str, Reach, tuple[str, ...]], frozenset[str]] = {}
 
     def units(self, variants: Sequence[Variant], compilers: Mapping[Target, Compiler]) -> list[Unit]:
@@ -107,7 +109,7 @@ class Grouper:
         by_target: dict[Target, dict[tuple[object, ...], list[Member]]] = {}
         for variant in variants:
             for target in variant.targets:
-                member = self._member(variant, target)
+                member = self._member(variant, target, compilers[target])
                 job = member.job
                 by_target.setdefault(target, {}).setdefault((job.source, job.name, job.options), []).append(member)
         cuts: dict[tuple[str, str], joining.Cut | None] = {}
@@ -117,7 +119,7 @@ class Grouper:
             units += self._join(shared, cuts)
         return units
 
-    def _member(self, variant: Variant, target: Target) -> Member:
+    def _member(self, variant: Variant, target: Target, compiler: Compiler) -> Member:
         rendered = self._renderer.render(variant, target)
         job = Job(
             source=line_marks.marked(rendered) if self._debug or self._lineinfo else rendered.source,
@@ -131,6 +133,9 @@ class Grouper:
             debug=self._debug,
             lineinfo=self._lineinfo,
         )
+        if job.entries[0].members:
+            names = likely_names([job.source], self._header_names(self._scanner.reach(job, compiler)))
+            job = replace(job, entries=(replace(job.entries[0], member_names=names),))
         return Member(variant, rendered, job)
 
     def _share(self, members: list[Member], compiler: Compiler) -> Iterator[Unit]:

@@ -43,11 +43,21 @@ def compile_job(compiler: Compiler, job: Job, pch: str | None = None) -> Module:
     try:
         return _compile(compiler, job, pch)
     except CompileFailure as failure:
+        if probes.MEMBERS_HEADER in failure.log and any(entry.member_names for entry in job.entries):
+            return _without_members(compiler, job, pch)
         advice = failure.advice or advise(compiler, job, failure)
         raise type(failure)(failure.diagnostics, failure.log, advice, failure.entry) from None
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         raise CompileFailure.from_log(compiler.description, f"error: {place}{error.strerror or error}") from None
+
+
+def _without_members(compiler: Compiler, job: Job, pch: str | None) -> Module:
+    """Trying a name on a struct can instantiate a method that does not compile, and that nothing else uses."""
+    entries = tuple(replace(entry, member_names=()) for entry in job.entries)
+    module = compile_job(compiler, replace(job, entries=entries), pch)
+    text = "the members of a struct parameter cannot be listed, so a call checks only its size"
+    return replace(module, warnings=(*module.warnings, Diagnostic(job.name, 1, "warning", text)))
 
 
 def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:

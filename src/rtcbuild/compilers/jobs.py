@@ -18,6 +18,9 @@ class Entry:
     fields: tuple[tuple[int, str], ...] = ()  # Struct members: the parameter's position, and a path like `kv.pages`.
     sizeofs: tuple[str, ...] = ()  # C++ types.
     variables: tuple[str, ...] = ()  # `__constant__` or `__device__` variables.
+    # The members to report: of structs by value, or also of those that pointers point to. They are found by name.
+    members: Literal["", "values", "pointees"] = ""
+    member_names: tuple[str, ...] = field(default=(), repr=False)  # They follow from the source and its headers.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +57,7 @@ class CType:
     char: bool = False
     lanes: int = 1  # 4 for float4, 2 for __half2: `dtype` is then the lane's.
     tag: Literal["", "void", "layout", "tensormap"] = ""  # void*, rtcbuild::Layout, CUtensorMap.
+    members: tuple[tuple[str, int, CType], ...] = ()  # Name, offset and type, of those that the `Entry` could find.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,14 +130,18 @@ class Module:
         )
 
 
+def _ctype(data: Mapping[str, Any]) -> CType:
+    return CType(**{**data, "members": tuple((name, offset, _ctype(ctype)) for name, offset, ctype in data["members"])})
+
+
 def _function(data: Mapping[str, Any]) -> Function:
     names, cluster = data["parameter_names"], data["resources"]["cluster"]
     return Function(
         symbol=data["symbol"],
-        parameters=tuple(CType(**ctype) for ctype in data["parameters"]),
+        parameters=tuple(_ctype(ctype) for ctype in data["parameters"]),
         parameter_names=None if names is None else tuple(names),
-        fields=tuple((offset, CType(**ctype)) for offset, ctype in data["fields"]),
+        fields=tuple((offset, _ctype(ctype)) for offset, ctype in data["fields"]),
         sizeofs=tuple(data["sizeofs"]),
-        variables=tuple((symbol, CType(**ctype)) for symbol, ctype in data["variables"]),
+        variables=tuple((symbol, _ctype(ctype)) for symbol, ctype in data["variables"]),
         resources=Resources(**{**data["resources"], "cluster": cluster and tuple(cluster)}),
     )

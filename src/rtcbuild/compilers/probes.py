@@ -9,12 +9,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal
 
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash
 from rtcbuild.compilers.jobs import CType, Diagnostic, Entry, Function
 
 HEADER = "rtcbuild_probe.cuh"
+MEMBERS_HEADER = "rtcbuild_members.cuh"
 # The questions are numbered lines of a file of this name, so that an error in one can be traced to it.
 FILE = "rtcbuild-questions"
 
@@ -50,10 +52,24 @@ class Question:
     entry: int
     text: str
     fault: str
+    needs: str = ""  # Lines that must come before all the questions.
 
 
 def questions(entries: Sequence[Entry]) -> list[Question]:
-    return [question for index, entry in enumerate(entries) for question in _ask(index, entry)]
+    asked = [question for index, entry in enumerate(entries) for question in _ask(index, entry)]
+    if names := _member_names(entries):
+        asked[0] = replace(asked[0], needs=_numbered(names))
+    return asked
+
+
+def _member_names(entries: Sequence[Entry]) -> list[str]:
+    lists = dict.fromkeys(entry.member_names for entry in entries)
+    return list(dict.fromkeys(name for names in lists for name in names))
+
+
+def _numbered(names: Sequence[str]) -> str:
+    lines = "".join(f"#ifndef {name}\nRTCB_NAME({number}, {name})\n#endif\n" for number, name in enumerate(names, 1))
+    return f"#define RTCB_NAMES {len(names)}\n#include <{MEMBERS_HEADER}>\nnamespace rtcb_probe {{\n{lines}}}\n"
 
 
 def _ask(index: int, entry: Entry) -> Iterator[Question]:
@@ -67,7 +83,7 @@ def _ask(index: int, entry: Entry) -> Iterator[Question]:
             member = f"rtcb_probe::rtcb_referent<{member}>::rtcb_type"
         text = (
             f"typedef {signature}::rtcb_parameter<{position}> {name}_of;"
-            f" typedef {member} {name}; enum {{ {name}_at = RTCB_OFFSET({name}_of, {path}) }};"
+            f" RTCB_FIELD({name}, {member}, RTCB_OFFSET({name}_of, {path}))"
         )
         yield Question(index, text, f"parameter {position + 1} of '{entry.expression}' has no field '{path}'")
         numbers.append(f"{name}_at")
@@ -80,7 +96,11 @@ def _ask(index: int, entry: Entry) -> Iterator[Question]:
         name = f"{signature}_variable{n}"
         yield Question(index, f"typedef decltype({variable}) {name};", not_a_variable(variable))
         types.append(name)
-    arguments = ", ".join([f"rtcb_probe::rtcb_answer<{', '.join(numbers)}>", *types])
+    answer = f"rtcb_probe::rtcb_answer<{', '.join(numbers)}>"
+    if entry.member_names:
+        owners = ", ".join([str(entry.members == "pointees").lower(), signature, *types])
+        answer = f"rtcb_probe::rtcb_joined<{answer}, rtcb_probe::rtcb_all_members<{owners}>::rtcb_type>::rtcb_type"
+    arguments = ", ".join([answer, *types])
     text = f"typedef {signature}::rtcb_describe<{arguments}> {answer_type(index)};"
     yield Question(index, text, f"cannot describe the parameters of '{entry.expression}'")
 
@@ -137,11 +157,12 @@ def append(source: str, asked: Sequence[Question]) -> str:
     if not asked:
         return source + "\n"
     # Two line ends, since the source may stop in a backslash.
-    return f'{source}\n\n#include <{HEADER}>\n#line 1 "{FILE}"\n' + "".join(one_line(q.text) + "\n" for q in asked)
+    head = f'{source}\n\n#include <{HEADER}>\n#line 1 "{MEMBERS_HEADER}"\n{asked[0].needs}#line 1 "{FILE}"\n'
+    return head + "".join(one_line(question.text) + "\n" for question in asked)
 
 
 def is_ours(diagnostic: Diagnostic) -> bool:
-    return (diagnostic.file or "").endswith((FILE, HEADER))
+    return (diagnostic.file or "").endswith((FILE, HEADER, MEMBERS_HEADER))
 
 
 def without_mentions(diagnostic: Diagnostic) -> Diagnostic:
@@ -170,13 +191,17 @@ def explain(failure: CompileFailure, asked: Sequence[Question]) -> CompileFailur
 
 def functions(entries: Sequence[Entry], answers: Sequence[str], symbols: Sequence[str]) -> list[Function]:
     """Read each entry's mangled answer. `symbols` are those of `addresses(entries)`."""
-    found, symbol = [], iter(symbols)
+    found, symbol, names = [], iter(symbols), _member_names(entries)
     for index, (entry, answer) in enumerate(zip(entries, answers, strict=True)):
         numbers = [int(number) for number in re.findall(r"Lx(\d+)E", answer)]
         offsets, numbers = numbers[: len(entry.fields)], numbers[len(entry.fields) :]
         sizeofs, numbers = numbers[: len(entry.sizeofs)], numbers[len(entry.sizeofs) :]
+        rest = iter(numbers)
+        inside = [_members(rest, names) for _ in range(next(rest) if entry.member_names else 0)]
+        numbers = list(rest)
         rows = len(numbers) // _COLUMNS
         types = [_ctype(*numbers[row::rows]) for row in range(rows)]
+        types = [replace(ctype, members=own) for ctype, own in zip(types, inside, strict=True)] if inside else types
         variables_at = rows - len(entry.variables)
         fields_at = variables_at - len(entry.fields)
         for name, ctype in zip(entry.variables, types[variables_at:], strict=True):
@@ -192,6 +217,14 @@ def functions(entries: Sequence[Entry], answers: Sequence[str], symbols: Sequenc
             )
         )
     return found
+
+
+def _members(numbers: Iterator[int], names: Sequence[str]) -> tuple[tuple[str, int, CType], ...]:
+    found = []
+    while number := next(numbers):
+        offset, *columns = islice(numbers, 1 + _COLUMNS)
+        found.append((names[number - 1], offset, replace(_ctype(*columns), members=_members(numbers, names))))
+    return tuple(sorted(found, key=lambda member: (member[1], member[0])))
 
 
 def _ctype(code: int, size: int, align: int, element_size: int, element_align: int) -> CType:

@@ -13,6 +13,7 @@ from rtcbuild.lower.describe import shape_text
 from rtcbuild.lower.expressions import Expressions
 from rtcbuild.lower.interface import Interface, Place, is_given
 from rtcbuild.lower.parameters import Parameters
+from rtcbuild.lower.structs import fields_text
 from rtcbuild.runtime import dtypes
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Argument, Array, Expr, Launch, SizeOf
@@ -77,7 +78,7 @@ def lower_image(
     _check(values, "WHEN", filter(is_late, whens))
     parameters.pack_computed()
 
-    code.emit("COMMIT")
+    code.emit("COMMIT", message=fields_text(parameters.structs))  # It cannot fail, so its text is free.
     for array in interface.arrays.values():
         if array.zeroed:
             code.emit("ZERO", interface.slot[array.name])

@@ -15,6 +15,7 @@ from rtcbuild.lower.select import select_program
 from rtcbuild.plan import Variant
 from rtcbuild.runtime.records import AxisRecord, KernelRecord
 from rtcbuild.runtime.targets import Target
+from rtcbuild.spec.arguments import flattened
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Kernel, Struct
 from rtcbuild.spec.scoping import expressions_in
@@ -35,7 +36,9 @@ def entry(kernel: Kernel, expression: str, sizeof: str | None) -> Entry:
         for field in argument.fields or ()
     ]
     variables = tuple(argument.name for argument in kernel.globals)
-    return Entry(expression, tuple(fields), (sizeof,) if sizeof else (), variables)
+    declared = flattened((*(kernel.args or ()), *kernel.globals))
+    takes_struct = kernel.args is None or any(isinstance(one, Struct) and one.fields is None for one in declared)
+    return Entry(expression, tuple(fields), (sizeof,) if sizeof else (), variables, "values" if takes_struct else "")
 
 
 def axis_records(kernel: Kernel) -> list[AxisRecord]:

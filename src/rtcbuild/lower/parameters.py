@@ -41,6 +41,15 @@ class Parameters:
         self._own = {argument.name: argument for argument in args}
         self.homes = {home.argument.name: home for home in self._place(args, function)}
 
+    @property
+    def structs(self) -> dict[str, CType]:
+        """The types of the structs that the caller fills."""
+        return {
+            name: home.ctype
+            for name, home in self.homes.items()
+            if isinstance(home.argument, Struct) and home.argument.fields is None
+        }
+
     def dtype(self, argument: Argument) -> str | None:
         """Return the dtype of an array or a scalar in this image, or None if any will do."""
         argument = self._own.get(argument.name, argument)

@@ -117,6 +117,11 @@ class Kernel(Launcher):
 
         return refusal(self.name, self._choosers, reports)
 
+    def _check_structs(self, compiled: str, given: Mapping[str, object]) -> None:
+        from rtcbuild.runtime.structs import check_structs
+
+        check_structs(self.name, compiled, given)
+
     def _indirectly(self, values: tuple[object, ...], keywords: tuple[str, ...] | None, dry: bool) -> Any:
         from rtcbuild.runtime.foreign import call_with_foreign_arrays
 

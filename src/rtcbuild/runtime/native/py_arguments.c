@@ -42,6 +42,7 @@ static int read_number(bound_call *call, rtcb_value *value, PyObject *object) {
 }
 
 static int read_struct(bound_call *call, rtcb_value *value, PyObject *object) {
+  call->has_records |= !PyBytes_CheckExact(object);
   if (!PyBytes_CheckExact(object) && !(object = own(call, call_helper("as_bytes", object, NULL)))) return -1;
   value->kind = RTCB_BYTES;
   value->address = (uint64_t)(uintptr_t)PyBytes_AsString(object);
@@ -145,6 +146,7 @@ int bind_arguments(bound_call *call, const Member *member, PyObject *pins, const
   call->library = NULL;
   call->device = -1;
   call->has_stream = 0;
+  call->has_records = 0;
   if (place_arguments(call, member, given, options)) return -1;
   for (int i = 0; i < member->slot_count; i++) {
     PyObject *object = call->objects[i];

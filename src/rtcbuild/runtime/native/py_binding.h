@@ -169,6 +169,7 @@ typedef struct {
   PyObject *owned[RTCB_MAX_SLOTS + 8]; /* What was made for this call: at most one for each slot, and a few more. */
   const array_library *library;      /* Of the first array. */
   int owned_count, first_array, device, has_stream;
+  int has_records; /* A struct was given as something that may have fields. */
 } bound_call;
 
 enum { NEEDS_PYTHON = 1 };

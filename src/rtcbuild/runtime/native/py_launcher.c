@@ -132,6 +132,22 @@ static PyObject *indirectly(const attempt *at) {
   return result;
 }
 
+/* The fields differ between images, so this waits until one is chosen. They are the text of its COMMIT. */
+static int check_structs(const attempt *at, const bound_call *call, const Member *member) {
+  const rtcb_program *program = call->core.program;
+  if (!call->has_records || call->core.idle) return 0;
+  const char *fields = program->texts[program->code[call->core.resume - 1].text];
+  PyObject *given = PyDict_New();
+  for (int i = 0; given && i < member->slot_count; i++) {
+    if (member->kinds[i] != SLOT_STRUCT || !call->objects[i]) continue;
+    if (PyDict_SetItem(given, member->name_of[i], call->objects[i])) Py_CLEAR(given);
+  }
+  PyObject *result = given ? PyObject_CallMethod((PyObject *)at->self, "_check_structs", "sO", fields, given) : NULL;
+  Py_XDECREF(given);
+  Py_XDECREF(result);
+  return result ? 0 : -1;
+}
+
 /* Returns NULL with no exception if the member does not take the call. */
 static PyObject *try_member(attempt *at, bound_call *call, const struct entry *entry) {
   Member *member = entry->member;
@@ -154,6 +170,7 @@ static PyObject *try_member(attempt *at, bound_call *call, const struct entry *e
   }
   if (!(at->group = find_group(member, core))) return NULL;
   const rtcb_status status = rtcb_choose(core, &at->group->group, at->reports ? passed_over : NULL, at);
+  if (!status && check_structs(at, call, member)) return NULL;
   if (!status) return at->dry ? describe_plan(at, core, names._planned) : launch(at, call, member);
   if (status != RTCB_NO_IMAGE && status != RTCB_DECLINED && status != RTCB_UNFIT) {
     return raise_status(status, at->self->name, core->message);

@@ -135,6 +135,24 @@ template <class... rtcb_P> __host__ __device__ rtcb_signature<rtcb_P...> rtcb_si
 #define RTCB_OFFSET(rtcb_T, ...) (long long)__INTADDR__(&((rtcb_T*)0)->__VA_ARGS__)
 #endif
 
+// Declares a field's type as `rtcb_N`, and its offset as `rtcb_N_at`. Access is not checked in an explicit
+// instantiation, so the field may be private. The friend that it defines hands the answer out, which takes C++14.
+#if __cplusplus >= 201402L
+template <class rtcb_T, long long rtcb_At> struct rtcb_field : rtcb_same<rtcb_T> { enum : long long { rtcb_at = rtcb_At }; };
+template <class rtcb_Tag> struct rtcb_key { friend auto rtcb_unlock(rtcb_key); };
+template <class rtcb_Tag, class rtcb_T, long long rtcb_At> struct rtcb_reveal {
+  friend auto rtcb_unlock(rtcb_key<rtcb_Tag>) { return rtcb_field<rtcb_T, rtcb_At>(); }
+};
+#define RTCB_FIELD(rtcb_N, rtcb_T, rtcb_At)                                                                           \
+  struct rtcb_N##_tag;                                                                                                \
+  template struct rtcb_probe::rtcb_reveal<rtcb_N##_tag, rtcb_T, rtcb_At>;                                             \
+  typedef decltype(rtcb_unlock(rtcb_probe::rtcb_key<rtcb_N##_tag>())) rtcb_N##_field;                                 \
+  typedef rtcb_N##_field::rtcb_type rtcb_N;                                                                           \
+  enum { rtcb_N##_at = rtcb_N##_field::rtcb_at };
+#else
+#define RTCB_FIELD(rtcb_N, rtcb_T, rtcb_At) typedef rtcb_T rtcb_N; enum { rtcb_N##_at = rtcb_At };
+#endif
+
 // The carriers, whose mangled names hold an answer.
 #if defined(__CUDACC_RTC__) && !defined(__HIPCC_RTC__)
 template <class> __global__ void rtcb_carrier();
