@@ -18,7 +18,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from rtcbuild.builder import cxx
 from rtcbuild.builder.installed import Libraries
 from rtcbuild.builder.macro_includes import Expansion, expand, file_names
 from rtcbuild.compilers import Compiler
@@ -26,7 +25,8 @@ from rtcbuild.compilers.advice import HOST_ONLY
 from rtcbuild.compilers.jobs import Job
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.runtime.errors import CompileError
-from rtcbuild.spec.text import decode
+from rtcbuild.text import cxx
+from rtcbuild.text.decoding import decode
 
 _DIRECTIVE = re.compile(
     r"^[^\S\n]*(?:#|%:)[^\S\n]*(include_next|include|import|embed|define|if|elif)\b(.*)", re.MULTILINE
@@ -272,7 +272,7 @@ def _name(path: str, root: str) -> str:
 def _directives(text: str) -> _Directives:
     # Compilers differ on where a comment ends, as after `\\` and a space, so a line that looks like a directive counts.
     as_written = _DIRECTIVE.findall(text)
-    text = cxx.without_comments(text)
+    text = cxx.without_comments(cxx.spliced(text))
     includes: list[_Include] = []
     computed, macros = [], []
     found = list(dict.fromkeys([*_DIRECTIVE.findall(text), *as_written]))

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from rtcbuild.builder import cxx
 from rtcbuild.builder.units import Member, Unit
 from rtcbuild.compilers.advice import UNDEFINED
 from rtcbuild.compilers.diagnostics import Diagnostic
 from rtcbuild.compilers.parameter_names import ParameterNames
 from rtcbuild.spec.messages import listing
 from rtcbuild.spec.model import Kernel
+from rtcbuild.text import cxx
 
 _JINJA = re.compile(r"\{%-? *(if|for|set|include|import|from|macro|extends)\b|\{\{ *[A-Za-z_][\w.]* *\}\}")
 

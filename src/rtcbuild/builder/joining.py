@@ -21,8 +21,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rtcbuild.builder import cxx
 from rtcbuild.compilers.elf import read_elf
+from rtcbuild.text import cxx
 
 _SCOPE = "rtcbuild_variant_"
 _DIRECTIVE = re.compile(r"^[^\S\n]*(?:#|%:)(?![ \t]*pragma[ \t]+unroll\b).*\n?", re.MULTILINE)

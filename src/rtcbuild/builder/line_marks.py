@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 
-from rtcbuild.builder import cxx
 from rtcbuild.render import Rendered
+from rtcbuild.text import cxx
 
 
 def marked(rendered: Rendered) -> str:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from rtcbuild.builder import cxx
+from rtcbuild.text import cxx
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from rtcbuild.builder import cxx, hints, joining
+from rtcbuild.builder import hints, joining
 from rtcbuild.builder.units import Member, Unit
 from rtcbuild.compilers.advice import UNDEFINED
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash, Diagnostic
 from rtcbuild.runtime.errors import CompileError
 from rtcbuild.spec.model import Kernel, Location, Struct
-from rtcbuild.spec.text import decode
+from rtcbuild.text import cxx
+from rtcbuild.text.decoding import decode
 
 _MOST_ERRORS = 8
 _LONGEST_EXCERPT = 200

@@ -23,7 +23,7 @@ from rtcbuild.runtime.errors import CompileError
 from rtcbuild.runtime.records import KernelRecord
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.model import Kernel, Spec
-from rtcbuild.spec.text import decode
+from rtcbuild.text.decoding import decode
 from rtcbuild.tuning import apply_tuning
 
 

@@ -15,7 +15,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from rtcbuild import lower
-from rtcbuild.builder import cxx, joining, line_marks
+from rtcbuild.builder import joining, line_marks
 from rtcbuild.builder.headers import Reach, Scanner
 from rtcbuild.builder.member_names import likely_names
 from rtcbuild.compilers import Compiler
@@ -25,6 +25,7 @@ from rtcbuild.plan import Variant
 from rtcbuild.render import Rendered, Renderer
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.model import Spec
+from rtcbuild.text import cxx
 
 # Longer runs save little more, leave cores idle, and make a first launch load more code.
 _ENTRIES_PER_COMPILE = 8

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-_NOT_CODE = re.compile(
-    r"""//(?:\\\n|[^\n])*|/\*.*?\*/|R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.S
-)
+from rtcbuild.text import cxx
+
 _TOKEN = re.compile(r"\w+|::|\.\.\.|\S")
 _ATTRIBUTES = frozenset({"__attribute__", "alignas", "decltype"})
 _QUALIFIERS = frozenset({"const", "volatile", "struct", "class", "enum", "union", "typename"})
@@ -19,11 +18,11 @@ class ParameterNames:
     """The `__global__` functions that some text defines."""
 
     def __init__(self, text: str) -> None:
-        text = _NOT_CODE.sub(" ", text)
+        text = cxx.skeleton(text)
         self._macros = set(re.findall(r"#[ \t]*define[ \t]+(\w+)", text))
         self._definitions: dict[str, set[tuple[str, ...] | None]] = {}
-        for match in re.finditer(r"\b__global__\b([^;{}]*)\{", text):
-            if found := _declarator(_TOKEN.findall(match[1])):
+        for match in re.finditer(r"\b__global__\b([^;{}]*)(\{?)", text):
+            if match[2] and (found := _declarator(_TOKEN.findall(match[1]))):
                 self._definitions.setdefault(found[0], set()).add(_names(found[1]))
 
     @property

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import parse_log
+from rtcbuild.text import cxx
 
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from rtcbuild.compilers.rtc import ProgramOutput
     from rtcbuild.compilers.units import TranslationUnit
 
-_LEADING = re.compile(r"\s+|//(?:\\\n|[^\n])*|/\*.*?\*/|#[ \t]*(\w*)(?:\\\n|//[^\n]*|/\*.*?\*/|[^\n])*\n?", re.S)
+_LEADING = re.compile(r"\s+|#[ \t]*(\w*)(?:\\\n|[^\n])*\n?")
 # Address space, used only as needed. The default is too small for all of CUB.
 _HEAP_BYTES = 1 << 30
 
@@ -33,7 +34,8 @@ def leading_includes(source: str) -> str:
     """Return the source up to the end of its last include that has only directives and comments before it."""
     end = position = depth = 0
     included = False
-    while (match := _LEADING.match(source, position)) and match[1] != "line":
+    skeleton = cxx.skeleton(source, keep_newlines=False)
+    while (match := _LEADING.match(skeleton, position)) and match[1] != "line":
         position, directive = match.end(), match[1] or ""
         depth += directive.startswith("if") - (directive == "endif")
         included |= directive == "include"

@@ -23,8 +23,8 @@ from rtcbuild.spec.expressions import names
 from rtcbuild.spec.messages import error, listing, quote
 from rtcbuild.spec.model import Kernel, SizeOf, Spec, Text
 from rtcbuild.spec.naming import TARGET_NAMES
-from rtcbuild.spec.text import UNSPELLABLE
 from rtcbuild.spec.values import DType, Labelled, Value
+from rtcbuild.text.decoding import UNSPELLABLE
 
 _JINJA = re.compile(r"\{[{%#]")
 

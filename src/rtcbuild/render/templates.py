@@ -20,7 +20,7 @@ from rtcbuild.runtime.errors import SpecError
 from rtcbuild.spec.messages import quote, suggestion
 from rtcbuild.spec.model import Text
 from rtcbuild.spec.settings import path_from
-from rtcbuild.spec.text import read_text
+from rtcbuild.text.decoding import read_text
 
 # What to tell someone whose line Jinja refused. The first pattern that is in the line applies.
 _SYNTAX_ADVICE = {

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from rtcbuild.spec import expressions
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Expr, Label, Location, Text
-from rtcbuild.spec.text import UNSPELLABLE
+from rtcbuild.text.decoding import UNSPELLABLE
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ from rtcbuild.spec.model import Kernel, Location, Spec
 from rtcbuild.spec.naming import as_kernel_name
 from rtcbuild.spec.nodes import Leaf, Node, Table
 from rtcbuild.spec.settings import SETTINGS_KEYS, Settings, read_budget, read_settings
-from rtcbuild.spec.text import read_text, tidy_line_ends
+from rtcbuild.text.decoding import read_text, tidy_line_ends
 
 SPEC_KEYS = ("version", "name", "cuda", "budget", "kernels", *SETTINGS_KEYS)
 _IN_KERNEL = "it belongs in a kernel"

@@ -19,7 +19,7 @@ from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.targets import describe_capability, parse_capability, parse_targets
 from rtcbuild.spec.messages import quote, suggestion
 from rtcbuild.spec.model import Label, Location, Spec
-from rtcbuild.spec.text import read_text
+from rtcbuild.text.decoding import read_text
 from rtcbuild.tuning.results import Result, Winner
 
 VERSION = 1

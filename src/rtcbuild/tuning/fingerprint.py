@@ -17,9 +17,9 @@ from rtcbuild.plan import Variant
 from rtcbuild.render import Renderer
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.model import Expr, Kernel, Spec
-from rtcbuild.spec.text import decode
+from rtcbuild.text import cxx
+from rtcbuild.text.decoding import decode
 
-_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _INCLUDE = re.compile(r'# ?include ?["<]([^">]+)[">]')
 
 
@@ -74,4 +74,4 @@ def _read_code(path: str) -> str | None:
 
 
 def _without_comments(text: str) -> str:
-    return " ".join(_COMMENT.sub(lambda match: match[1] or " ", text).split())
+    return " ".join(cxx.without_comments(text).split())
