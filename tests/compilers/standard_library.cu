@@ -19,6 +19,7 @@ template <class T> using L = std::numeric_limits<T>;
 struct Base { char c; double d; };
 struct Derived : Base {};
 enum class Small : short {};
+struct Reversed { __host__ __device__ constexpr bool operator()(int a, int b) const { return b < a; } };
 
 static_assert(sizeof(std::int8_t) == 1 && sizeof(uint16_t) == 2 && sizeof(std::int32_t) == 4 && sizeof(uintptr_t) == 8);
 static_assert(INT8_MIN == -128 && UINT16_MAX == 0xffff && INT32_MIN == -0x80000000LL && SIZE_MAX == ~0ULL);
@@ -57,12 +58,28 @@ static_assert(std::is_base_of_v<Base, Derived> && std::is_convertible_v<int, flo
 static_assert(std::is_trivially_copyable_v<Base> && std::is_constructible_v<Base> && std::alignment_of_v<Base> == 8);
 static_assert(std::conjunction_v<std::true_type, std::negation<std::false_type>> && !std::disjunction_v<>);
 static_assert(std::min(1, 2) == 1 && std::max(1, 2) == 2 && std::clamp(7, 0, 5) == 5 && std::make_pair(1, 2.5).second == 2.5);
+static_assert(std::max({3, 9, 7}) == 9 && std::min({3, 9, 1}) == 1 && std::max(1, 2, Reversed()) == 1);
+static_assert(std::min({3, 9, 1}, Reversed()) == 9 && std::clamp(7, 5, 0, Reversed()) == 5);
+static_assert(std::is_pod_v<Base> && std::is_lvalue_reference_v<int&> && !std::is_lvalue_reference_v<int&&>);
+static_assert(std::is_rvalue_reference_v<int&&> && !std::is_lvalue_reference_v<void> && !std::is_rvalue_reference_v<int>);
+static_assert(sizeof(std::aligned_storage_t<6, 4>) == 8 && alignof(std::max_align_t) == 16);
+static_assert(std::to_integer<int>(std::byte{6} >> 1 | std::byte{8}) == 11);
+static_assert(L<unsigned>::is_modulo && L<float>::min_exponent10 == -37 && L<volatile float>::round_error() == 0.5f);
+static_assert(L<double>::round_style == std::round_to_nearest && L<int>::has_denorm == std::denorm_absent);
+static_assert(FP_NAN == 0 && FP_INFINITE == 1 && FP_ZERO == 2 && FP_SUBNORMAL == 3 && FP_NORMAL == 4);
+#ifndef __NVCC__  // There they are not constant expressions.
+static_assert(std::fpclassify(-0x1p-130f) == FP_SUBNORMAL && std::fpclassify(0x1p-130) == FP_NORMAL);
+static_assert(std::fpclassify(-0.0) == FP_ZERO && std::fpclassify(-INFINITY) == FP_INFINITE && std::isnormal(3));
+static_assert(std::isgreater(2, 1.5f) && !std::isunordered(1.0, 2.0));
+#endif
 
 SAME(decltype(std::sqrt(2.0f)), float);
 SAME(decltype(std::sqrt(2)), double);
 SAME(decltype(std::pow(2.0f, 2.0)), double);
 SAME(decltype(std::fmax(2.0f, 1.0f)), float);
 SAME(decltype(std::abs(-1.0f)), float);
+SAME(decltype(std::fma(1.0f, 2, 3.0)), double);
+SAME(decltype(std::fma(1.0f, 2.0f, 3.0f)), float);
 
 extern "C" __global__ void k(float* x, std::size_t n) {
   assert(n > 0);

@@ -21,6 +21,44 @@ def test_stand_ins_compile_beside_their_twins(nvrtc, build, source):
     assert build(nvrtc, source + "static_assert(std::is_same_v<cuda::std::int64_t, std::int64_t>);").warnings == ()
 
 
+@pytest.mark.parametrize("standard", ["17", "20"])
+def test_forwarded_headers_agree_with_the_real_standard_library(cuda, build, standard):
+    source = (HERE / "forwarded_library.cu").read_text()
+    module = build(cuda, source, target="compute_80", options=[f"-std=c++{standard}", "--expt-relaxed-constexpr"])
+    assert module.warnings == ()
+    assert module.functions[0].parameters[0].dtype == "complex64"
+
+
+def test_common_headers_do_without_the_slow_twins(nvrtc, build):
+    assert build(nvrtc, f"{STANDARD}#ifdef _LIBCUDACXX_CUDA_API_VERSION\n#error slow\n#endif\n").warnings == ()
+
+
+def test_mistake_is_reported_and_not_the_name_that_was_lacking(any_nvrtc, build):
+    source = "#include <type_traits>\nstatic_assert(std::is_scalar_v<int>);\n" + FILL.replace("= 1", "= typo")
+    with pytest.raises(CompileFailure) as caught:
+        build(any_nvrtc, source)
+    assert [error.text for error in caught.value.errors] == ['identifier "typo" is undefined']
+
+
+def test_thrusts_complex_numbers_compile(nvrtc, build):
+    source = """
+    #include <thrust/complex.h>
+    static_assert(alignof(thrust::complex<float>) == 8);
+    extern "C" __global__ void k(thrust::complex<float>* z) { z[0] = thrust::exp(z[1]) / thrust::conj(z[2]); }
+    """
+    assert build(nvrtc, source, target="compute_80").functions[0].parameters[0].dtype == "complex64"
+
+
+def test_gccs_spellings_give_the_same_code(cuda, build):
+    source = 'extern "C" __global__ void k(int* x) { %s("mov.u32 %%0, %%%%clock;" : "=r"(*x)); }'
+    assert build(cuda, source % "__asm__ __volatile__").code == build(cuda, source % "asm volatile").code
+
+
+def test_wide_integers_need_no_option(cuda, build):
+    source = 'extern "C" __global__ void k(unsigned long* x) { x[0] = (__uint128_t)x[1] * x[2] >> 64; }'
+    assert b"mul.hi.u64" in build(cuda, source, target="compute_80").code
+
+
 def test_infinity_and_nan_need_no_header(compiler, build):
     source = "static_assert(INFINITY > 3.4e38f);\n" + FILL.replace("= 1", "= x[0] ? NAN : -INFINITY")
     assert build(compiler, source).warnings == ()
@@ -42,7 +80,7 @@ def test_limits_of_half_do_not_quietly_give_zero(any_nvrtc, build):
         ("iostream", "host header.*`compiler: nvcc`"),
         ("vector", "host header.*`compiler: nvcc`"),
         ("torch/extension.h", "host header.*`compiler: nvcc`"),
-        ("tuple", "use <cuda/std/tuple>"),
+        ("chrono", "use <cuda/std/chrono>"),
         ("mine/tile.cuh", "add its folder to `include_dirs`"),
     ],
 )
@@ -122,7 +160,8 @@ def test_feature_that_only_nvidia_has_is_named_on_amd(hiprtc, build, source, set
 
 
 def test_manual_lists_every_stand_in():
-    folder = REPOSITORY / "src/rtcbuild/compilers/include/std"
-    names = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()} - {"rtcbuild_std.h"}
+    folders = [REPOSITORY / "src/rtcbuild/compilers/include" / name for name in ("std", "forwarded")]
+    paths = [path.relative_to(folder) for folder in folders for path in folder.rglob("*") if path.is_file()]
+    names = [str(path) for path in paths if not path.name.startswith("rtcbuild_")]
     manual = (REPOSITORY / "docs/compilers.md").read_text()
     assert [name for name in names if f"`<{name}>`" not in manual] == []

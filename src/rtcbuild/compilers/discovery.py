@@ -62,7 +62,7 @@ def describe_nvrtc(path: Path, places: Sequence[Installation]) -> Compiler:
         identity=_identity("nvrtc", version, [path, linker, device_runtime, *telling]),
         path=path,
         targets=frozenset(f"{kind}_{name}" for kind in ("sm", "compute") for name in names),
-        include_dirs=(*OWN_HEADERS, _HERE / "include/std", *headers),
+        include_dirs=(*OWN_HEADERS, _HERE / "include/std", _HERE / "include/forwarded", *headers),
         linker=linker,
         device_runtime=device_runtime,
     )

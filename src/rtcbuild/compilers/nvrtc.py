@@ -9,15 +9,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rtcbuild.compilers import precompiled, probes, rtc
+from rtcbuild.compilers import dialect, precompiled, probes, rtc
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure
 from rtcbuild.compilers.options import IMPLIED
 from rtcbuild.compilers.ptx import without_unused_variables
 from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
 
-# nvcc gives every source these two, and kernels count on it.
-_NON_FINITE = ("-DINFINITY=__INFINITY__", "-DNAN=__NAN__")
 _FOR_THE_HOST = ("-O0", "-O1", "-O2", "-O3", "-g")
 _PLAIN_INCLUDE = re.compile(r"#\s*include\s*<(cuda_(fp16|bf16|fp8)\.h|rtcbuild/layout\.cuh|c(stdint|math|float))>")
 _MAY_USE_RUNTIME = re.compile(r"include|\bcuda[A-Z]|CUDA_IPC|_TYPES_H|\b(tex|surf)[\dC]|<<<")
@@ -41,6 +39,7 @@ def version(library: ctypes.CDLL) -> tuple[int, int]:
     return major.value, minor.value
 
 
+@dialect.with_options_on_demand
 def compile_unit(compiler: Compiler, unit: TranslationUnit) -> CompiledUnit:
     asked, addresses = probes.questions(unit.entries), probes.addresses(unit.entries)
     carriers = [f"&rtcb_probe::rtcb_carrier<{probes.answer_type(n)}>" for n in range(len(unit.entries))]
@@ -75,7 +74,7 @@ def compile_unit(compiler: Compiler, unit: TranslationUnit) -> CompiledUnit:
 
 def _options(compiler: Compiler, unit: TranslationUnit) -> list[str]:
     # Without -default-device the host's declarations in <cuda.h>, or in any shared header, are errors.
-    options = ["-Xptxas=-v", "-default-device", *_NON_FINITE]
+    options = ["-Xptxas=-v", "-default-device", *dialect.MACROS]
     options += [f"-I{folder}" for folder in unit.options.include_dirs]
     options += [flag for flag in unit.options.flags if not IMPLIED.fullmatch(flag) and flag not in _FOR_THE_HOST]
     options += [f"-I{folder}" for folder in compiler.include_dirs]

@@ -1,0 +1,2 @@
+// Stands in for <inttypes.h>.
+#include <cinttypes>

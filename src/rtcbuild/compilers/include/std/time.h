@@ -1,0 +1,2 @@
+// Stands in for <time.h>.
+#include <ctime>
