@@ -9,6 +9,7 @@ from rtcbuild.checking.compare import mismatch
 from rtcbuild.checking.guards import Guarded
 from rtcbuild.checking.inputs import make_inputs
 from rtcbuild.checking.reference import Reference, ReferenceFailedError
+from rtcbuild.lower import Interface
 from rtcbuild.plan import plan
 from rtcbuild.plan.groups import groups
 from rtcbuild.runtime.dtypes import NAMES
@@ -45,7 +46,8 @@ def make_group(folder, dtype="float32", reference=""):
 
 def inputs_of(group, case=None, seed=0):
     (variant,), test = group.variants, group.kernel.test
-    return make_inputs(group.kernel, test, variant.scope(variant.targets[0]), case or all_cases(group, test)[0], seed)
+    known = variant.scope(variant.targets[0])
+    return make_inputs(Interface(group.kernel), test, known, case or all_cases(group, test)[0], seed, sm_count=6)
 
 
 def verdict(got, expected, **tolerances):
@@ -82,6 +84,32 @@ def test_inputs_follow_the_spec_and_the_seed(tmp_path):
     assert not np.array_equal(first.operands["x"].values, other.operands["x"].values)
     assert first.operands["x"].values.min() < 0 <= first.operands["bias"].values.min()
     assert first.scalars["steps"] == 3 and float(np.float16(first.scalars["alpha"])) == first.scalars["alpha"]
+
+
+def test_sizes_and_dtypes_mean_what_they_do_in_a_launch(tmp_path):
+    spec = """
+        archs: [sm_80]
+        kernels:
+          k:
+            source: k.cu
+            params: {D: {64: {WARPS: 4}}, FORMAT: {wide: {element: f64}}}
+            let: {after: twice + 1, parts: "min(n, sm_count)"}
+            args:
+              pitched: in int8[stride(x, 0) + present(b)]
+              x: inout FORMAT.element[n, D]
+              b: in optional int8[last, parts, D.WARPS]
+              twice: int32 := 2 * n
+              last: int32 := after + 1
+              n: int32 := n // 4
+            launch: {size: n}
+            test: {reference: "reference.py:k", shapes: [{n: 8}]}
+    """
+    (group,) = groups(plan(read_spec(make_project(tmp_path, spec, {"k.cu": "", "reference.py": ""}).spec)))
+    inputs = inputs_of(group)
+    found = {name: (one.dtype, one.shape) for name, one in inputs.operands.items()}
+    assert found == {"pitched": ("int8", (65,)), "x": ("float64", (8, 64)), "b": ("int8", (18, 6, 4))}
+    assert inputs.sizes == {"n": 8, "last": 18, "parts": 6}
+    assert inputs_of(group, Case({"n": 8}, absent=("b",))).operands["pitched"].shape == (64,)
 
 
 @pytest.mark.parametrize("dtype", NAMES)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import ast
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Literal
 
-from rtcbuild.plan.groups import Group, arrays, dimensions, scalars
+from rtcbuild.lower import Interface
+from rtcbuild.plan.groups import Group
 from rtcbuild.spec.messages import error, quote, suggestion
-from rtcbuild.spec.model import Kernel, Test
+from rtcbuild.spec.model import Test
 
 Size = int | float | tuple[int, ...]
 View = Literal["", "transposed", "sliced", "stepped", "broadcast"]
@@ -51,12 +51,12 @@ def extent(size: Size) -> int:
 
 def listed_cases(group: Group, test: Test, shapes: Sequence[Mapping[str, Size]]) -> list[Case]:
     """Check and complete shapes from the spec. One that names a params axis is for that value alone."""
-    kernel = group.kernel
-    free = _free_sizes(kernel)
+    interface = Interface(group.kernel)
+    free = _free_sizes(interface)
     defaults = dict.fromkeys(free, max(4, 2 ** (_DEFAULT_BITS // max(1, len(free)))))
     cases = []
     for shape in shapes:
-        _check_shape(kernel, test, shape)
+        _check_shape(interface, test, shape)
         if all(shape.get(axis, label) == label for axis, label in group.axes.items()):
             sizes = {name: size for name, size in shape.items() if name not in group.axes}
             cases.append(Case({**defaults, **sizes}, listed=bool(shape)))
@@ -67,13 +67,13 @@ def all_cases(group: Group, test: Test) -> list[Case]:
     """Return the listed cases, and then the awkward ones."""
     listed = listed_cases(group, test, test.shapes) or listed_cases(group, test, [{}])
     unique: dict[str, Case] = {}
-    for case in (*listed, *_awkward(group.kernel, [replace(case, listed=False) for case in listed])):
+    for case in (*listed, *_awkward(Interface(group.kernel), [replace(case, listed=False) for case in listed])):
         unique.setdefault(case.name, case)
     return list(unique.values())
 
 
-def _awkward(kernel: Kernel, listed: Sequence[Case]) -> Iterator[Case]:
-    first, free, passed = listed[0], _free_sizes(kernel), arrays(kernel)
+def _awkward(interface: Interface, listed: Sequence[Case]) -> Iterator[Case]:
+    first, free, passed = listed[0], _free_sizes(interface), interface.passed
 
     def resized(case: Case, sizes: Mapping[str, Size]) -> Case:
         return replace(case, sizes={**case.sizes, **sizes})
@@ -86,7 +86,7 @@ def _awkward(kernel: Kernel, listed: Sequence[Case]) -> Iterator[Case]:
     yield resized(first, dict(zip(reversed(free), cycle(_SMALL_ODD))))
     for case in listed:
         yield resized(case, {name: _odd(case.sizes[name]) for name in free})
-    if starred := _starred(kernel):
+    if starred := _starred(interface):
         yield resized(first, dict.fromkeys(starred, (2, 3)))
         yield resized(first, dict.fromkeys(starred, ()))
     # Each alone too, because a `when` can forget one array.
@@ -108,24 +108,22 @@ def _odd(size: Size) -> Size:
     return size if size % 2 else max(int(size) - 1, 1)
 
 
-def _free_sizes(kernel: Kernel) -> list[str]:
-    return [*dimensions(kernel), *(array.name for array in arrays(kernel) if array.dims is None)]
+def _free_sizes(interface: Interface) -> list[str]:
+    return [*interface.dimensions, *(array.name for array in interface.passed if array.dims is None)]
 
 
-def _starred(kernel: Kernel) -> list[str]:
-    trees = (dim.size.tree for array in arrays(kernel) for dim in array.dims or () if dim.starred)
-    named = {tree.id for tree in trees if isinstance(tree, ast.Name)}
-    return [name for name in dimensions(kernel) if name in named]
+def _starred(interface: Interface) -> list[str]:
+    return [name for name in interface.dimensions if any(place.dim.starred for place in interface.binders(name))]
 
 
-def _check_shape(kernel: Kernel, test: Test, shape: Mapping[str, Size]) -> None:
-    free = _free_sizes(kernel)
-    params = {axis.name: axis for axis in kernel.axes if axis.kind == "param"}
-    known = [*free, *(scalar.name for scalar in scalars(kernel)), *params]
-    takes_list = {*_starred(kernel), *(array.name for array in arrays(kernel) if array.dims is None)}
+def _check_shape(interface: Interface, test: Test, shape: Mapping[str, Size]) -> None:
+    free = _free_sizes(interface)
+    params = {axis.name: axis for axis in interface.kernel.axes if axis.kind == "param"}
+    known = [*free, *(scalar.name for scalar in interface.passed_scalars), *params]
+    takes_list = {*_starred(interface), *(array.name for array in interface.passed if array.dims is None)}
     for name, size in shape.items():
         if name not in known:
-            problem = f"{quote(name)} is not a dimension or a scalar argument of {quote(kernel.name)}"
+            problem = f"{quote(name)} is not a dimension or a scalar argument of {quote(interface.kernel.name)}"
             raise error(test.at, problem + suggestion(name, known))
         if isinstance(size, tuple) and name not in takes_list:
             raise error(test.at, f"{quote(name)} takes one number; only a starred dimension takes a list")

@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from rtcbuild.checking.cases import Case
-from rtcbuild.checking.inputs import Operand, can_broadcast, is_inexact
+from rtcbuild.checking.inputs import Operand, is_inexact, strides_of
 from rtcbuild.report.tables import counted
 from rtcbuild.runtime.memory import numpy_dtype
 
@@ -25,7 +25,6 @@ _ALIGNMENT = 256  # What the driver's allocations have.
 _INPUT_GUARD = 0xFF
 _OUTPUT_GUARD = 0x4D
 _INTEGER_POISON = 0xA5
-_SLICE_GAP = 16  # Elements between the rows of a sliced view: rows stay as aligned as they would be without it.
 
 
 class Guarded:
@@ -36,7 +35,7 @@ class Guarded:
         self._dtype: np.dtype[Any] = numpy_dtype(operand.dtype)
         self._written = operand.declared.role != "in"
         size = self._dtype.itemsize
-        self.strides = _strides(operand, case)
+        self.strides = strides_of(operand.declared, operand.shape, case)
         guard_bytes = -(-guard_bytes // _ALIGNMENT) * _ALIGNMENT
         self.offset = guard_bytes // size + (operand.declared.name in case.misaligned)
         reach = sum((count - 1) * stride for count, stride in zip(operand.shape, self.strides, strict=True))
@@ -86,18 +85,3 @@ def _poison(dtype: str, size: int) -> bytes:
     if not is_inexact(dtype):
         return bytes([_INTEGER_POISON] * size)
     return b"\x7f" if size == 1 else b"\xa5" + b"\xff" * (size - 1)
-
-
-def _strides(operand: Operand, case: Case) -> tuple[int, ...]:
-    view = case.view if operand.declared.strided else ""
-    rank = len(operand.shape)
-    strides = [0] * rank
-    step = 2 if view == "stepped" else 1
-    for position, axis in enumerate(range(rank) if view == "transposed" else reversed(range(rank))):
-        strides[axis] = step
-        step *= max(operand.shape[axis], 1)
-        if view == "sliced" and position == 0:
-            step += _SLICE_GAP
-    if view == "broadcast" and rank and can_broadcast(operand.declared):
-        strides[0] = 0
-    return tuple(strides)

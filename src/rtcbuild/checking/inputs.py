@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ast
-import contextlib
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,13 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtcbuild.checking.cases import Case, extent
-from rtcbuild.plan.groups import arguments, arrays, bound_by, dimensions, scalars
-from rtcbuild.runtime.errors import SpecError
+from rtcbuild.lower import Interface
+from rtcbuild.lower.sizes import dtype_of, size_of
+from rtcbuild.runtime import dtypes
+from rtcbuild.runtime.errors import ArgumentError, SpecError
 from rtcbuild.runtime.memory import numpy_dtype
-from rtcbuild.spec.expressions import evaluate, integer
+from rtcbuild.runtime.symbolic import ArrayFacts, KnownAtLaunchError
 from rtcbuild.spec.messages import error, quote, suggestion
-from rtcbuild.spec.model import Array, Expr, Kernel, Scalar, Test
-from rtcbuild.spec.values import DType, Value
+from rtcbuild.spec.model import Array, Dim, Scalar, Test
+from rtcbuild.spec.values import Value
+
+_SLICE_GAP = 16  # Elements between the rows of a sliced view: rows stay as aligned as they would be without it.
 
 Number = bool | int | float | complex
 
@@ -48,62 +50,86 @@ class Inputs:
 
 
 def is_inexact(dtype: str) -> bool:
+    """A reference may answer in any of NumPy's dtypes, so this goes by the name."""
     return "float" in dtype or "complex" in dtype
 
 
-def make_inputs(kernel: Kernel, test: Test, known: Mapping[str, Value], case: Case, seed: int) -> Inputs:
+def make_inputs(
+    interface: Interface, test: Test, known: Mapping[str, Value], case: Case, seed: int, sm_count: int
+) -> Inputs:
     """`known` is what the variant fixes. An array's values depend on the seed, its name and its shape alone."""
-    sizes = {name: extent(case.sizes[name]) for name in dimensions(kernel)}
-    numbers = {item.name: _scalar(item, _dtype(item.dtype, known), test, case, seed) for item in scalars(kernel)}
+    sizes = {name: extent(case.sizes[name]) for name in interface.dimensions}
+    numbers = {
+        one.name: _scalar(one, dtype_of(interface, known, one.dtype), test, case, seed)
+        for one in interface.passed_scalars
+    }
     scope = {**sizes, **{name: value for name, value in numbers.items() if isinstance(value, int)}, **known}
-    computed = {item.name: item.computed for item in arguments(kernel) if isinstance(item, Scalar) and item.computed}
-    for name, expression in (*kernel.lets.items(), *computed.items(), *kernel.lets.items()):
-        # One that needs the device or an address cannot be worked out here, and matters only if a shape uses it.
-        with contextlib.suppress(SpecError):
-            scope.setdefault(name, evaluate(expression.tree, scope, expression.at))
+    present = [array for array in interface.passed if array.name not in case.absent]
+    facts = {array.name: ArrayFacts(dtype_of(interface, known, array.dtype), []) for array in present}
+
+    def size(dim: Dim) -> int:
+        try:
+            found = size_of(interface, scope, dim, facts, sm_count)
+        except KnownAtLaunchError:
+            raise ImpossibleCaseError(f"only a launch knows the size {quote(dim.size.text)}") from None
+        except (ArgumentError, SpecError) as problem:
+            raise ImpossibleCaseError(str(problem)) from None
+        if dim.size.text in interface.defined and dim.size.text not in interface.axes:
+            sizes[dim.size.text] = found
+        return found
+
+    # A size may ask about another array, so those that ask about none come first.
+    for array in sorted(
+        present, key=lambda one: len(interface.reads(*(d.size for d in one.dims or ())) & facts.keys())
+    ):
+        shape = _shape(array, case, size)
+        facts[array.name] = ArrayFacts(facts[array.name].dtype, list(shape), strides_of(array, shape, case))
     operands = {}
-    for array in arrays(kernel):
-        if array.name not in case.absent:
-            dtype, shape = _dtype(array.dtype, known), _shape(array, case, scope)
-            values = None if array.role == "out" else _random(array.name, shape, dtype, test, seed)
-            if values is not None and values.ndim and case.view == "broadcast" and can_broadcast(array):
-                values = np.broadcast_to(values[:1], shape)
-            operands[array.name] = Operand(array, dtype, shape, values)
-    bound = {name for operand in operands.values() for name in bound_by(operand.declared)}
-    return Inputs(operands, numbers, sizes, tuple(name for name in sizes if name not in bound))
+    for array in present:
+        dtype, shape = facts[array.name].dtype, tuple(facts[array.name].shape)
+        values = None if array.role == "out" else _random(array.name, shape, dtype, test, seed)
+        if values is not None and values.ndim and case.view == "broadcast" and _can_broadcast(array):
+            values = np.broadcast_to(values[:1], shape)
+        operands[array.name] = Operand(array, dtype, shape, values)
+    unbound = (name for name in interface.dimensions if not any(p.array in present for p in interface.binders(name)))
+    return Inputs(operands, numbers, sizes, tuple(unbound))
 
 
-def can_broadcast(array: Array) -> bool:
+def strides_of(array: Array, shape: Sequence[int], case: Case) -> tuple[int, ...]:
+    """Return how an array lies in a case, in elements."""
+    view = case.view if array.strided else ""
+    rank = len(shape)
+    strides = [0] * rank
+    step = 2 if view == "stepped" else 1
+    for position, axis in enumerate(range(rank) if view == "transposed" else reversed(range(rank))):
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+        if view == "sliced" and position == 0:
+            step += _SLICE_GAP
+    if view == "broadcast" and rank and _can_broadcast(array):
+        strides[0] = 0
+    return tuple(strides)
+
+
+def _can_broadcast(array: Array) -> bool:
     return array.strided and array.role == "in"
 
 
-def check_ranges(kernel: Kernel, test: Test) -> None:
-    known = [item.name for item in (*arrays(kernel), *scalars(kernel)) if getattr(item, "role", "in") != "out"]
+def check_ranges(interface: Interface, test: Test) -> None:
+    known = [one.name for one in (*interface.passed, *interface.passed_scalars) if one not in interface.outputs]
     for name in test.ranges:
         if name not in known:
             raise error(test.at, f"{quote(name)} in 'ranges' is not an input of the call{suggestion(name, known)}")
 
 
-def _dtype(expression: Expr, scope: Mapping[str, Value]) -> str:
-    value = evaluate(expression.tree, scope, expression.at)
-    if not isinstance(value, DType):
-        raise error(expression.at, f"{quote(expression.text)} is not a dtype")
-    return value.name
-
-
-def _shape(array: Array, case: Case, scope: Mapping[str, Value]) -> tuple[int, ...]:
+def _shape(array: Array, case: Case, size: Callable[[Dim], int]) -> tuple[int, ...]:
     if array.dims is None:
         whole = case.sizes[array.name]
         return whole if isinstance(whole, tuple) else (int(whole),)
     shape: list[int] = []
     for dim in array.dims:
-        given = case.sizes.get(dim.size.tree.id) if isinstance(dim.size.tree, ast.Name) else None
-        try:
-            shape += (
-                given if isinstance(given, tuple) else [integer(evaluate(dim.size.tree, scope, dim.size.at), array.at)]
-            )
-        except SpecError as problem:
-            raise ImpossibleCaseError(str(problem)) from None
+        given = case.sizes.get(dim.size.text)
+        shape += given if isinstance(given, tuple) else [size(dim)]
     if min(shape, default=0) < 0:
         raise ImpossibleCaseError(f"{quote(array.name)} would have the shape {shape}")
     return tuple(shape)
@@ -112,7 +138,7 @@ def _shape(array: Array, case: Case, scope: Mapping[str, Value]) -> tuple[int, .
 def _scalar(scalar: Scalar, dtype: str, test: Test, case: Case, seed: int) -> Number:
     name = scalar.name
     given = case.sizes.get(name, None if name in test.ranges else scalar.default)
-    if given is None and "int" in dtype and name not in test.ranges:
+    if given is None and dtypes.TYPES[dtype].kind in ("int", "uint") and name not in test.ranges:
         advice = f"give it in 'shapes', such as {{{name}: 4}}, or in 'ranges'"
         raise error(test.at, f"the test needs a value for the integer {quote(name)}; {advice}")
     if given is not None and not is_inexact(dtype):
@@ -126,17 +152,18 @@ def _scalar(scalar: Scalar, dtype: str, test: Test, case: Case, seed: int) -> Nu
 
 def _random(name: str, shape: tuple[int, ...], dtype: str, test: Test, seed: int) -> NDArray[Any]:
     generator = np.random.default_rng([seed, zlib.crc32(name.encode())])
-    if not is_inexact(dtype):
-        least, most = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    row = dtypes.TYPES[dtype]
+    if row.is_integer:
+        least, most = row.bounds[0], row.bounds[-1]
         low, high = test.ranges.get(name, (-100, 100))
         low, high = max(least, math.ceil(low)), min(most, math.floor(high))
         if low > high:
             raise error(test.at, f"the range of {quote(name)} holds no {dtype}")
         return np.asarray(generator.integers(low, high, shape, numpy_dtype(dtype), endpoint=True))
     low, high = test.ranges.get(name, (-1, 1))
-    wide = dtype in ("float64", "complex128")
-    parts = generator.random(math.prod(shape) * (1 + ("complex" in dtype)), np.float64 if wide else np.float32)
+    wide = (row.part or dtype) == "float64"
+    parts = generator.random(math.prod(shape) * (2 if row.part else 1), np.float64 if wide else np.float32)
     parts *= high - low
     parts += low
-    values = parts.view(dtype) if "complex" in dtype else parts.astype(numpy_dtype(dtype), copy=False)
+    values = parts.view(dtype) if row.part else parts.astype(numpy_dtype(dtype), copy=False)
     return values.reshape(shape)

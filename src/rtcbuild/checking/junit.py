@@ -8,6 +8,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from rtcbuild.checking.suite import Failure, Report
 from rtcbuild.report.tables import printable
 
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
 
 def junit_xml(name: str, reports: Sequence[Report], left_out: Mapping[str, str]) -> bytes:
     root = Element("testsuites", name=printable(name))
@@ -20,7 +22,8 @@ def junit_xml(name: str, reports: Sequence[Report], left_out: Mapping[str, str])
     for group, reason in left_out.items():
         _add_case(SubElement(root, "testsuite", name=printable(group)), group, skipped=reason)
     for element in (*root, root):
-        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
+        element.set("time", f"{sum(float(case.attrib['time']) for case in element.iter('testcase')):.3f}")
+        for attribute, tag in _COUNTED.items():
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
     indent(root)
     return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"

@@ -17,10 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtcbuild.checking.inputs import Inputs, Operand, is_inexact
-from rtcbuild.plan.groups import arrays
 from rtcbuild.runtime import dtypes
+from rtcbuild.spec.arguments import declared
 from rtcbuild.spec.messages import error, listing, quote, suggestion
-from rtcbuild.spec.model import Kernel, Test
+from rtcbuild.spec.model import Array, Kernel, Test
 
 
 class ReferenceFailedError(Exception):
@@ -31,7 +31,8 @@ class Reference:
     """Its function takes, by name, whichever inputs, scalars, dimensions and axes it asks for."""
 
     def __init__(self, kernel: Kernel, test: Test) -> None:
-        self._kernel, self._test = kernel, test
+        self._test = test
+        self._arrays = [one for one in declared(kernel) if isinstance(one, Array) and one.role != "scratch"]
         self._name = f"{test.file.name}:{test.function}"
         try:
             module = _import(test.file)
@@ -46,7 +47,7 @@ class Reference:
 
     def expected(self, inputs: Inputs, axes: Mapping[str, object]) -> dict[str, NDArray[Any]]:
         """Return what each written array should hold."""
-        readable = [array.name for array in arrays(self._kernel) if array.role != "out"]
+        readable = [array.name for array in self._arrays if array.role != "out"]
         offered = {**axes, **inputs.sizes, **inputs.scalars, **dict.fromkeys(readable)}
         keywords = {
             name: _widened(inputs.operands[name]) if name in readable and name in inputs.operands else offered[name]
@@ -76,7 +77,7 @@ class Reference:
         return [parameter.name for parameter in parameters if parameter.name in offered]
 
     def _by_name(self, answer: object, keywords: Mapping[str, object]) -> Mapping[str, object]:
-        written = [array.name for array in arrays(self._kernel) if array.role != "in"]
+        written = [array.name for array in self._arrays if array.role != "in"]
         if answer is None:
             return keywords  # It changed its `inout` arrays in place.
         if isinstance(answer, Mapping):

@@ -11,7 +11,7 @@ from rtcbuild.checking.session import Session
 from rtcbuild.checking.subjects import Entrant, Subject
 from rtcbuild.checking.suite import Examination, Examiner, Failure, Report
 from rtcbuild.checking.workers import Lost
-from rtcbuild.plan.groups import dimensions
+from rtcbuild.lower import Interface
 from rtcbuild.runtime.targets import Target, describe_capability
 from rtcbuild.spec.model import Spec
 from rtcbuild.tuning.apply import Freshness
@@ -162,9 +162,9 @@ def _shapes(subject: Subject) -> list[Case]:
 
 
 def _sizes(subject: Subject, case: Case) -> Mapping[str, int]:
-    return {name: extent(case.sizes[name]) for name in dimensions(subject.group.kernel)}
+    return {name: extent(case.sizes[name]) for name in Interface(subject.group.kernel).dimensions}
 
 
 def _with_winners(result: Result, subject: Subject, winners: Sequence[Winner]) -> Result:
     # The innermost dimension first, because it has the most say in which variant is fastest.
-    return replace(result, winners=with_ranges(winners, dimensions(subject.group.kernel)[::-1]))
+    return replace(result, winners=with_ranges(winners, Interface(subject.group.kernel).dimensions[::-1]))

@@ -16,8 +16,9 @@ from rtcbuild.checking.cases import all_cases, listed_cases
 from rtcbuild.checking.inputs import check_ranges
 from rtcbuild.checking.subjects import Entrant, Hardware, Subject, Survey
 from rtcbuild.checking.workers import Workers
+from rtcbuild.lower import Interface
 from rtcbuild.plan import plan
-from rtcbuild.plan.groups import Group, arguments, groups
+from rtcbuild.plan.groups import Group, groups
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import Target, describe_capability, image_refusal, refusal, usable
 from rtcbuild.spec.messages import error, quote
@@ -58,7 +59,7 @@ def open_session(
         subjects = []
         for group in planned:
             if bundle and (entrants := tuple(_entrants(group, images, hardware))):
-                subjects.append(Subject(group, tests[group.kernel.name], bundle, entrants))
+                subjects.append(Subject(group, tests[group.kernel.name], bundle, entrants, hardware.sm_count))
             else:
                 left_out[group.name] = f"it has no image for capability {describe_capability(hardware.capability)}"
         yield Session(hardware, workers, tuple(subjects), left_out)
@@ -82,12 +83,13 @@ def _check_test(group: Group, test: Test) -> None:
     for key in ("args", "launch"):
         if getattr(group.kernel, key) is None:
             raise error(test.at, f"a test needs the whole call, so give {quote(group.kernel.name)} its {quote(key)}")
-    for item in arguments(group.kernel):
+    interface = Interface(group.kernel)
+    for item in interface.arguments.values():
         if isinstance(item, Struct) and item.fields is None:
             raise error(item.at, f"a test cannot make up the bytes of {quote(item.name)}; list the struct's fields")
     if not test.file.is_file():
         raise error(test.at, f"cannot find the reference's file, {test.file}; paths start from the spec's folder")
-    check_ranges(group.kernel, test)
+    check_ranges(interface, test)
     all_cases(group, test)
     listed_cases(group, test, test.tune_shapes)
 

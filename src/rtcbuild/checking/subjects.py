@@ -19,6 +19,7 @@ class Hardware:
     name: str
     capability: tuple[int, int] | str
     driver: tuple[int, int]
+    sm_count: int
 
     def __str__(self) -> str:
         return f"{self.name} (capability {describe_capability(self.capability)})"
@@ -51,6 +52,7 @@ class Subject:
     test: Test
     bundle: Path
     entrants: tuple[Entrant, ...]
+    sm_count: int
 
 
 class Survey:
@@ -58,4 +60,4 @@ class Survey:
 
     def run(self, gpu: Gpu) -> Iterator[Hardware]:
         device = rtcbuild.Device()
-        yield Hardware(device.name, device.capability, device.driver_version)
+        yield Hardware(device.name, device.capability, device.driver_version, device.sm_count)

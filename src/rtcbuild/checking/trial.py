@@ -17,6 +17,7 @@ from rtcbuild.checking.guards import Guarded
 from rtcbuild.checking.inputs import make_inputs
 from rtcbuild.checking.reference import Reference, ReferenceFailedError
 from rtcbuild.checking.subjects import Entrant, Subject
+from rtcbuild.lower import Interface
 from rtcbuild.runtime.errors import ArgumentError, DriverError, LaunchError
 from rtcbuild.runtime.targets import Target
 
@@ -31,7 +32,8 @@ class Trial:
         self._subject, self._case = subject, case
         group, first = subject.group, subject.entrants[0]
         variant = next(variant for variant in group.variants if variant.labels == first.labels)
-        self._inputs = make_inputs(group.kernel, subject.test, variant.scope(Target(first.target)), case, seed)
+        known = variant.scope(Target(first.target))
+        self._inputs = make_inputs(Interface(group.kernel), subject.test, known, case, seed, subject.sm_count)
         self._guarded = {name: Guarded(operand, case, guard_bytes) for name, operand in self._inputs.operands.items()}
         self._memory: dict[str, Any] = {}
         self._keywords: dict[str, object] = {}

@@ -11,18 +11,13 @@ import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
+from rtcbuild.runtime.instructions import OPS as OPS
 from rtcbuild.spec.messages import error
 from rtcbuild.spec.model import Location
 
-_TABLE = (Path(__file__).parents[1] / "runtime" / "native" / "ops.h").read_text("ascii")
-OPS = {name: (code, form) for code, (name, form) in enumerate(re.findall(r'^OP\((\w+), "(\w*)"', _TABLE, re.MULTILINE))}
-
-# These and the kinds of value are those of runtime/native/rtcb.h.
+# These are those of runtime/native/rtcb.h.
 MAX_SLOTS, MAX_KEYS, MAX_REGISTERS, MAX_PARAMETERS, MAX_BUFFER, MAX_RANK = 256, 32, 4096, 1024, 128 * 1024, 64
-ABSENT, ARRAY, INTEGER, UNSIGNED, HUGE, REAL, COMPLEX, BYTES, WANTED = (1 << bit for bit in range(9))
-NUMBER = INTEGER | UNSIGNED | HUGE | REAL | COMPLEX
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,7 +27,7 @@ def describe_call(interface: Interface, select: str) -> dict[str, Any]:
 
 
 def _read_by_outputs(interface: Interface) -> set[str]:
-    """Return the names that a shape function needs, which works out the outputs without a launch."""
+    """Return the names that the outputs read. Version 0.1's shape function needs their `lets` and `values`."""
     sizes = (dim.size for array in interface.outputs for dim in array.dims or ())
     found: set[str] = set()
     more = interface.reads(*sizes, *(array.dtype for array in interface.outputs))

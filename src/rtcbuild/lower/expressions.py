@@ -6,9 +6,10 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, reduce
 
-from rtcbuild.lower.assembler import ARRAY, INTEGER, WANTED, Assembler, Operand
+from rtcbuild.lower.assembler import Assembler, Operand
 from rtcbuild.lower.interface import Interface, Place, is_given
 from rtcbuild.runtime import dtypes
+from rtcbuild.runtime.instructions import ARRAY, INTEGER, WANTED
 from rtcbuild.spec import expressions
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Array, Dim, Expr, Location
@@ -183,6 +184,11 @@ class Expressions:
         op, operand = ("PRODUCT", place.cut) if place.dim.starred else ("DIMENSION", place.index)
         emit = self.code.value if is_given(place.array) else self.code.emit
         return emit(op, self.interface.slot[place.array.name], operand)
+
+    def bind_dimensions(self) -> None:
+        """Read every dimension, while the outputs' slots still show what the caller passed."""
+        for name in self.interface.dimensions:
+            self.name(name, self.interface.places[name][0].dim.size)
 
     def dimension(self, name: str) -> Operand:
         """Return a dimension: from a required array, else the call, else an array that is passed, else its default."""

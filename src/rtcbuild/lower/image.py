@@ -52,28 +52,26 @@ def lower_image(
 
     planned = interface.planned.values()
     late = [array for array in planned if is_late(*(dim.size for dim in array.dims or ()))]
-    places = [Place(array, position) for array in interface.passed for position in range(len(array.dims or ()))]
-    places = [place for place in places if place.dim.size.text not in interface.dimensions]
+    places = interface.checked_places
     requires, whens = list(_conjuncts(kernel.require)), list(_conjuncts(kernel.when))
 
     for array in interface.passed:
-        _check_dtype(values, array, parameters.accepted(array))
+        check_dtype(values, array, parameters.accepted(array))
     parameters.pack_passed()
-    for name in interface.dimensions:  # Now, while the outputs' slots still show what the caller passed.
-        values.name(name, interface.places[name][0].dim.size)
-    _check_sizes(values, (place for place in places if not is_late(place.dim.size)))
+    values.bind_dimensions()
+    check_sizes(values, (place for place in places if not is_late(place.dim.size)))
     _check(values, "REQUIRE", (one for one in requires if not is_late(one)))
-    _plan(values, (array for array in planned if array.role == "out" and array not in late))
+    plan_arrays(values, (array for array in planned if array.role == "out" and array not in late))
     if not any(array.role == "out" for array in late):
         code.emit("STOP_IF_EMPTY")
     _check(values, "WHEN", (one for one in whens if not is_late(one)))
     for array in interface.passed:
         _check_alignment(values, array, parameters)
-    _plan(values, (array for array in planned if array.role == "scratch" and array not in late))
+    plan_arrays(values, (array for array in planned if array.role == "scratch" and array not in late))
 
     block_threads, shared = _geometry(values, kernel.launch, function, pdl) if kernel.launch else (None, None)
-    _check_sizes(values, (place for place in places if is_late(place.dim.size)))
-    _plan(values, late)
+    check_sizes(values, (place for place in places if is_late(place.dim.size)))
+    plan_arrays(values, late)
     _check(values, "REQUIRE", filter(is_late, requires))
     _check(values, "WHEN", filter(is_late, whens))
     parameters.pack_computed()
@@ -104,7 +102,7 @@ def _check(values: Expressions, op: str, conditions: Iterable[Expr]) -> None:
             return  # As with `and`, what follows may make no sense for this variant.
 
 
-def _check_dtype(values: Expressions, array: Array, accepted: Sequence[str]) -> None:
+def check_dtype(values: Expressions, array: Array, accepted: Sequence[str]) -> None:
     if accepted:
         slot, text, dtype = values.interface.slot[array.name], array.dtype.text, " or ".join(accepted)
         origin = f" ({text})" if text != dtype and values.interface.kernel.args is not None else ""
@@ -112,7 +110,7 @@ def _check_dtype(values: Expressions, array: Array, accepted: Sequence[str]) -> 
         values.code.emit("CHECK_DTYPE", slot, sum(1 << dtypes.CODES[name] for name in accepted), message=message)
 
 
-def _check_sizes(values: Expressions, places: Iterable[Place]) -> None:
+def check_sizes(values: Expressions, places: Iterable[Place]) -> None:
     for place in places:
         array, text = place.array, place.dim.size.text
         slot = values.interface.slot[array.name]
@@ -141,7 +139,7 @@ def _check_alignment(values: Expressions, array: Array, parameters: Parameters) 
         values.code.check("WHEN", aligned, f"'{array.name}' must be aligned to {size} bytes, and is not; pass a copy")
 
 
-def _plan(values: Expressions, arrays: Iterable[Array]) -> None:
+def plan_arrays(values: Expressions, arrays: Iterable[Array]) -> None:
     """Describe the arrays that the launch must allocate."""
     code = values.code
     for array in arrays:

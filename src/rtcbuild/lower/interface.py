@@ -80,11 +80,14 @@ def keys_of(axis: Axis) -> list[int]:
 
 
 class Interface:
-    """A kernel's call. `args` stands in for the spec's when the call is taken from the compiled signature."""
+    """What a kernel's call means: its slots, dimensions and outputs. Lowering, `test` and `tune` all go by it.
 
-    def __init__(self, kernel: Kernel, args: Sequence[Argument]) -> None:
+    `args` stands in for the spec's when the call is taken from the compiled signature.
+    """
+
+    def __init__(self, kernel: Kernel, args: Sequence[Argument] | None = None) -> None:
         self.kernel = kernel
-        self.args = tuple(args)
+        self.args = tuple(args or kernel.args or ())
         self.axes = {axis.name: axis for axis in kernel.axes}
         as_written = sorted(filter(None, (kernel.inputs, self.args, kernel.globals)), key=lambda part: part[0].at.line)
         self.arguments = {one.name: one for part in as_written for one in flattened(part)}
@@ -139,6 +142,20 @@ class Interface:
                 elif name in self.planned:
                     waiting += (used for dim in self.planned[name].dims or () for used in names(dim.size.tree))
         return found
+
+    @cached_property
+    def checked_places(self) -> list[Place]:
+        """The sizes of passed arrays that are checked against an expression, and give no dimension its value."""
+        places = (Place(array, position) for array in self.passed for position in range(len(array.dims or ())))
+        return [place for place in places if place.dim.size.text not in self.dimensions]
+
+    @cached_property
+    def passed_scalars(self) -> list[Scalar]:
+        """Those that are neither computed, nor a dimension, nor an axis."""
+        return [one for name, one in self.scalars.items() if name in self.slot and self.kind_of(name) == "scalar"]
+
+    def kind_of(self, name: str) -> str:
+        return self.slots[self.slot[name]].kind
 
     @cached_property
     def extents(self) -> list[str]:

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 from rtcbuild.compilers.jobs import CType, Function
 from rtcbuild.lower import agreement
-from rtcbuild.lower.assembler import ABSENT, Operand
+from rtcbuild.lower.assembler import Operand
 from rtcbuild.lower.expressions import Expressions
 from rtcbuild.lower.inferred import ANY
 from rtcbuild.lower.interface import Number
 from rtcbuild.lower.tensor_maps import stage_tensor_map
 from rtcbuild.runtime import dtypes
+from rtcbuild.runtime.instructions import ABSENT
 from rtcbuild.spec import expressions
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Argument, Array, Expr, Layout, Scalar, Struct, TensorMap

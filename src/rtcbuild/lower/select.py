@@ -7,12 +7,13 @@ import math
 from collections.abc import Sequence
 from itertools import combinations, product
 
-from rtcbuild.lower.assembler import ABSENT, ARRAY, BYTES, INTEGER, MAX_RANK, NUMBER, WANTED, Assembler, Operand
+from rtcbuild.lower.assembler import MAX_RANK, Assembler, Operand
 from rtcbuild.lower.describe import shape_text
 from rtcbuild.lower.expressions import Convert, Expressions
 from rtcbuild.lower.interface import Interface, Place, Slot, is_given, is_open, keys_of
 from rtcbuild.plan.variants import Scope
 from rtcbuild.runtime import dtypes
+from rtcbuild.runtime.instructions import ABSENT, ARRAY, BYTES, INTEGER, NUMBER, WANTED
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec import expressions
 from rtcbuild.spec.messages import error, listing, quote

@@ -19,6 +19,7 @@ from rtcbuild.spec.model import (
     Expr,
     Field,
     Im2col,
+    Kernel,
     Layout,
     Location,
     Null,
@@ -68,6 +69,11 @@ def flattened(arguments: Iterable[Argument]) -> Iterator[Argument]:
             yield from (field.argument for field in argument.fields or ())
 
 
+def declared(kernel: Kernel) -> list[Argument]:
+    """Return all that `args`, `inputs` and `globals` declare, in that order, with the fields of structs."""
+    return list(flattened((*(kernel.args or ()), *kernel.inputs, *kernel.globals)))
+
+
 def _argument(name: str, node: Node, at: Location) -> Argument:
     if not isinstance(node, Table):
         return _short_form(name, node, at)
@@ -99,24 +105,24 @@ def _short_form(name: str, node: Node, at: Location) -> Argument:
     if isinstance(node, Leaf) and not node.text.strip():
         raise error(at, f"{quote(name)} has no type; write one like 'in T[n]' or 'int32', or 'null' for a null pointer")
     text = " ".join(nodes.text(node, f"the type of {quote(name)}").split())
-    declared, assigned, value = (part.strip() for part in text.partition(":=" if ":=" in text else "\0"))
-    if declared.lower() == "struct" and not assigned:
+    head, assigned, value = (part.strip() for part in text.partition(":=" if ":=" in text else "\0"))
+    if head.lower() == "struct" and not assigned:
         return Struct(name=name, at=at, fields=None)
-    if declared.lower() == "layout":
+    if head.lower() == "layout":
         if not value.isidentifier():
             raise error(at, f"a layout describes an array; write '{name}: layout := x'")
         return Layout(name=name, at=at, array=value)
-    if "[" in declared:
+    if "[" in head:
         if assigned:
             raise error(at, f"the array {quote(name)} cannot be computed with ':='")
         return _array(name, text, at)
-    if declared.split(" ")[0] in (*_ROLES, *_QUALIFIERS) or declared.endswith("*"):
+    if head.split(" ")[0] in (*_ROLES, *_QUALIFIERS) or head.endswith("*"):
         advice = "write one like 'in T[n]', with 'T[]' for one element or 'T[...]' for any shape"
         raise error(at, f"cannot read {quote(text)} as an array; {advice}")
     if assigned:
-        return Scalar(name=name, at=at, dtype=_dtype(declared, at), computed=parse(value, at))
-    declared, *default = re.split(r"(?<![=!<>])=(?!=)", text, maxsplit=1)
-    return Scalar(name=name, at=at, dtype=_dtype(declared, at), default=_default(default[0], at) if default else None)
+        return Scalar(name=name, at=at, dtype=_dtype(head, at), computed=parse(value, at))
+    head, *default = re.split(r"(?<![=!<>])=(?!=)", text, maxsplit=1)
+    return Scalar(name=name, at=at, dtype=_dtype(head, at), default=_default(default[0], at) if default else None)
 
 
 def _dtype(text: str, at: Location) -> Expr:

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.targets import parse_targets
-from rtcbuild.spec.arguments import flattened
+from rtcbuild.spec.arguments import declared
 from rtcbuild.spec.expressions import ARRAY_FUNCTIONS, names
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Argument, Array, Axis, Expr, Kernel, Layout, Location, Scalar, Struct, TensorMap
@@ -60,7 +60,7 @@ class _Scope:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.axes = {axis.name: axis for axis in kernel.axes}
-        arguments = list(flattened((*(kernel.args or ()), *kernel.inputs, *kernel.globals)))
+        arguments = declared(kernel)
         self.arguments = {argument.name: argument for argument in arguments}
         self.arrays = {a.name: a for a in arguments if isinstance(a, Array)}
         self._check_clashes(arguments)
@@ -72,16 +72,16 @@ class _Scope:
 
     def _check_clashes(self, arguments: Iterable[Argument]) -> None:
         params = {axis.name for axis in self.kernel.axes if axis.kind == "param"}
-        declared = [(axis.name, "an axis", axis.at) for axis in self.kernel.axes]
+        named = [(axis.name, "an axis", axis.at) for axis in self.kernel.axes]
         # A params axis may be chosen by a let of its name, and passed on to the kernel by a scalar of its name.
-        declared += [(name, "a let", expr.at) for name, expr in self.kernel.lets.items() if name not in params]
+        named += [(name, "a let", expr.at) for name, expr in self.kernel.lets.items() if name not in params]
         for argument in arguments:
             if isinstance(argument, Scalar) and argument.name in params:
                 params.remove(argument.name)
             else:
-                declared.append((argument.name, "an argument", argument.at))
+                named.append((argument.name, "an argument", argument.at))
         seen: dict[str, tuple[str, Location]] = {}
-        for name, what, at in declared:
+        for name, what, at in named:
             if name in seen:
                 other, first = seen[name]
                 raise error(at, f"{quote(name)} is {what} here, but already {other} on line {first.line}; rename one")

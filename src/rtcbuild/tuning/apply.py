@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rtcbuild.lower import Interface
 from rtcbuild.plan import Variant, plan
-from rtcbuild.plan.groups import Group, dimensions, groups
+from rtcbuild.plan.groups import Group, groups
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.records import variant_name
 from rtcbuild.runtime.targets import Target, parse_capability, refusal
@@ -90,7 +91,7 @@ def _key(kernel: str, axes: Mapping[str, Label]) -> object:
 def _rules(kernel: Kernel, result: Result) -> Iterable[dict[str, Any]]:
     if not _are_labels(kernel, result.axes, tune=False):
         return
-    sizes = set(dimensions(kernel))
+    sizes = set(Interface(kernel).dimensions)
     usable = [w for w in result.winners if _are_labels(kernel, w.choice, tune=True) and sizes.issuperset(w.up_to)]
     for winner in without_repeats(usable):
         yield {

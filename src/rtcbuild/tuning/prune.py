@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rtcbuild.plan import Variant
-from rtcbuild.plan.groups import arguments
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.targets import Target
+from rtcbuild.spec.arguments import declared
 from rtcbuild.spec.expressions import names
 from rtcbuild.spec.model import Array, Expr, Scalar, SizeOf, TensorMap
 from rtcbuild.tuning.implication import at_most, follows, form, reduce
@@ -73,7 +73,7 @@ def _demands(variant: Variant, target: Target) -> _Demands:
     given: list[ast.expr] = []
     amounts: list[tuple[ast.expr, int]] = []
     others: list[object] = []
-    for argument in arguments(kernel):
+    for argument in declared(kernel):
         if isinstance(argument, Array) and argument.role != "scratch":
             dtype = reduced(argument.dtype)
             others += [form(dtype), *(form(reduced(dim.size)) for dim in argument.dims or ())]

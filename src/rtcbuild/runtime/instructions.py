@@ -1,0 +1,13 @@
+"""The instructions of launch programs and the kinds of value, as the C core defines them."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+_TABLE = (Path(__file__).parent / "native" / "ops.h").read_text("ascii")
+# By name: the code, and a letter for each operand.
+OPS = {name: (code, form) for code, (name, form) in enumerate(re.findall(r'^OP\((\w+), "(\w*)"', _TABLE, re.MULTILINE))}
+
+ABSENT, ARRAY, INTEGER, UNSIGNED, HUGE, REAL, COMPLEX, BYTES, WANTED = (1 << bit for bit in range(9))
+NUMBER = INTEGER | UNSIGNED | HUGE | REAL | COMPLEX
