@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 
-from rtcbuild.builder.cxx import without_comments
+from rtcbuild.text.cxx import without_comments
 
 _MOST_NAMES = 2048
 
