@@ -1,6 +1,7 @@
 """Offline occupancy agrees with NVIDIA's cuda_occupancy.h. Needs that header and a C++ compiler, and no GPU."""
 
 import random
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -26,6 +27,7 @@ DEVICES = {
     (86, 88, 89, 120, 121): (1536, 100, 99, 65536),
     (87,): (1536, 164, 163, 65536),
     (90, 100, 103): (2048, 228, 227, 65536),
+    (107,): (1024, 228, 227, 65536),
     (101, 110): (1536, 228, 227, 65536),
 }
 FACTORS = {"threads": 1, "registers": 2, "shared memory": 4, "blocks": 8, "barriers": 16}
@@ -33,25 +35,24 @@ FACTORS = {"threads": 1, "registers": 2, "shared memory": 4, "blocks": 8, "barri
 
 @pytest.fixture(scope="module")
 def oracle(tmp_path_factory):
-    """Return the program, built with the newest header here, and that header's CUDA major version."""
+    """Return the program, built with the newest header here, and that header's CUDA version, such as 13050."""
     headers = [
-        (place.major or 0, folder)
+        (int(re.search(r"define\s+CUDART_VERSION\s+(\d+)", (folder / "cuda_runtime_api.h").read_text())[1]), folder)
         for place in cuda_installations()
         for folder in place.includes
         if (folder / "cuda_occupancy.h").is_file()
     ]
     need(headers and shutil.which("c++"), "needs cuda_occupancy.h and a C++ compiler")
-    major, folder = max(headers)
+    version, folder = max(headers)
     program = tmp_path_factory.mktemp("occupancy") / "oracle"
     succeeded(run("c++", "-O1", "-I", folder, Path(__file__).with_name("occupancy_oracle.cpp"), "-o", program))
-    return program, major
+    return program, version
 
 
 @pytest.mark.parametrize(("cc", "device"), [(cc, device) for ccs, device in DEVICES.items() for cc in ccs])
 def test_occupancy_and_block_sizes_agree_with_nvidia_s_calculator(oracle, cc, device):
-    program, major = oracle
-    if major < 13 and cc > 100:
-        pytest.skip("needs CUDA 13's cuda_occupancy.h")
+    program, version = oracle
+    need(cc <= 100 or version >= 13050, "needs CUDA 13.5's cuda_occupancy.h")
     draw, most = random.Random(cc), device[2] * 1024
     cases = [
         (

@@ -44,6 +44,8 @@ class Machine:
         self._monkeypatch.setattr(installations, "_USUAL_TOOLKITS", ())
         self._monkeypatch.setattr(installations, "_USUAL_ROCM", str(self.root / "rocm"))
         self._monkeypatch.setattr(installations, "_SYSTEM", str(self.root / "usr"))
+        for name in ("prefix", "base_prefix"):
+            self._monkeypatch.setattr(sys, name, str(self.root / name))
         others = [entry for entry in sys.path if not Path(entry, "nvidia").exists()]
         self._monkeypatch.setattr(sys, "path", [str(self.root / "site"), *others])
 
@@ -89,6 +91,28 @@ def test_toolkit_alone_is_found(nvrtc, machine, build):
     compiler = choose(None, [Target("sm_80")])
     assert compiler.path.is_relative_to(machine.root / "toolkit")
     assert build(compiler, "#include <cuda_fp16.h>\n" + FILL).code == build(nvrtc, FILL).code
+
+
+@pytest.mark.parametrize("prefix", ["prefix", "base_prefix"])
+def test_conda_environment_is_found_without_being_activated(any_nvrtc, machine, monkeypatch, prefix):
+    machine.empty()
+    machine.toolkit(any_nvrtc, library=True)
+    monkeypatch.delenv("CUDA_HOME")
+    (machine.root / "toolkit").rename(machine.root / prefix)
+    (machine.root / prefix / "conda-meta").mkdir()
+    assert choose(None, []).path.is_relative_to(machine.root / prefix)
+    assert machine.root / prefix in installations.rocm_roots()
+
+
+@pytest.mark.parametrize("folder", ["curand", "cu13"])
+def test_library_in_another_site_folder_is_found(nvrtc, machine, build, folder):
+    machine.empty()
+    machine.wheels(nvrtc)
+    headers = machine.root / "other/nvidia" / folder / "include"
+    headers.mkdir(parents=True)
+    (headers / "curand_kernel.h").write_text("#warning from the other folder\n#define SEED 1\n")
+    sys.path.append(str(machine.root / "other"))
+    assert "other folder" in build(choose(None, []), "#include <curand_kernel.h>\n" + FILL).log
 
 
 def test_toolkit_supplies_the_headers_that_the_wheels_lack(nvrtc, machine, build):

@@ -8,7 +8,6 @@ from rtcbuild.builder.hints import how_to_pass
 from rtcbuild.builder.images import Built
 from rtcbuild.builder.messages import some
 from rtcbuild.bundles import occupancy
-from rtcbuild.plan import Variant
 from rtcbuild.runtime.errors import CompileError, SpecError
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import Target
@@ -96,25 +95,6 @@ def idle_axes(kernel: Kernel, read: Iterable[Set[str]]) -> Iterator[str]:
                 f"{axis.at}: nothing uses {axis.name!r}, so all its values give the same code for {kernel.name!r}. "
                 f"{how_to_pass(kernel, axis.name)}"
             )
-
-
-def future_gpus(spec: Spec, variants: Iterable[Variant]) -> str | None:
-    """Return a warning if a kernel has nothing that a GPU newer than its targets could run."""
-    plain: dict[str, set[Target]] = {}
-    for variant in variants:
-        plain.setdefault(variant.kernel.name, set()).update(t for t in variant.targets if t.kind != "hsaco")
-    served = {name for name, targets in plain.items() if any(t.kind == "ptx" and not t.suffix for t in targets)}
-    members = {kernel.name: kernel.one_of for kernel in spec.kernels if kernel.one_of}
-    while more := [name for name, listed in members.items() if name not in served and served.intersection(listed)]:
-        served.update(more, *(members[name] for name in more))
-    stranded = {name: targets for name, targets in plain.items() if targets and name not in served}
-    if not stranded:
-        return None
-    newest = max(target.cc for targets in stranded.values() for target in targets)
-    return (
-        f"nothing can serve a future GPU for {some(stranded)}: that takes PTX without an `a` or `f`. "
-        f"Add compute_{newest} to `archs`"
-    )
 
 
 def _over(image: Image, limit: Limit) -> str | None:

@@ -7,13 +7,13 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from rtcbuild import lower
 from rtcbuild.builder import checks, explain, images, messages
 from rtcbuild.builder.compiling import Batch, Compiled, Workshop, compile_batches
+from rtcbuild.builder.future_gpus import future_gpus
 from rtcbuild.builder.options import BuildOptions
 from rtcbuild.builder.units import Grouper, Unit, digest
 from rtcbuild.bundles import writer
@@ -142,8 +142,8 @@ class Stages:
     def _warn(self) -> None:
         warnings = messages.warnings((compiled.unit, compiled.module.warnings) for compiled in self._finished)
         warnings += [text for kernel in self._spec.kernels for text in checks.misfits(kernel, self._built[kernel.name])]
-        if self._options.for_shipping and (text := checks.future_gpus(self._spec, chain(*self._variants.values()))):
-            warnings.append(text)
+        if self._options.for_shipping:
+            warnings += future_gpus(self._spec, self._units)
         for warning in (*warnings, *self._idle):
             self._shop.listener.warning(warning)
 

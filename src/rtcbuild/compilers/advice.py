@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure
 from rtcbuild.compilers.installations import package
 from rtcbuild.compilers.jobs import Job
+from rtcbuild.runtime.targets import Target
 
 _MISSING = re.compile(r"""open source file "(.+?)"|^(.+?): No such file or directory|^'(.+?)' file not found""")
 HOST_ONLY = re.compile(
@@ -45,7 +47,7 @@ _HOST_CODE = "NVRTC takes only device code: put host code under `#ifndef __CUDAC
 _FOR_NVIDIA = "Put that code under `#ifndef __HIP__`, or give the kernel `archs` without {target}."
 
 
-def advise(compiler: Compiler, job: Job, failure: CompileFailure) -> str:
+def advise(compiler: Compiler, job: Job, failure: CompileFailure, compiles_for: Callable[[Target], bool]) -> str:
     for error in failure.errors:
         if error.file and (missing := _MISSING.search(error.text)):
             header = missing[1] or missing[2] or missing[3]
@@ -72,8 +74,9 @@ def advise(compiler: Compiler, job: Job, failure: CompileFailure) -> str:
             return f"nvJitLink must be as new as {compiler.description} and the CUDA runtime: upgrade {linker}."
         if re.search(r"not supported on \.target|requires \.target", error.text):
             advice = f"Leave {job.target} out for this kernel, with `archs` or `where`, or test `__CUDA_ARCH__`."
-            if not job.target.suffix and f"{job.target}a" in compiler.targets:
-                advice += f" Instructions that only one generation has need a target such as {job.target}a."
+            specific = Target(f"{job.target.name.removesuffix('f')}a")
+            if specific.name in compiler.targets and compiles_for(specific):
+                advice += f" It compiles for {specific}, which serves only that generation."
             return advice
     if not compiler.is_authors(failure.errors[0]) and (short := _SHORT_MACRO.findall(" ".join(job.options))):
         return f"CUDA's headers may use the name of a macro in `defines` ({', '.join(short)}): give it a longer one."

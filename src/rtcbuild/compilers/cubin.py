@@ -13,6 +13,7 @@ from rtcbuild.runtime.targets import Target
 
 # Attributes of the .nv.info sections.
 _MAX_THREADS, _EXACT_THREADS, _STACK, _REGISTERS, _CLUSTER, _BARRIERS = 0x05, 0x10, 0x12, 0x2F, 0x3D, 0x4C
+_EXPLICIT_CLUSTER, _BLOCKS_ARE_CLUSTERS = 0x3E, 0x5B
 _SIZED = 4  # The format of an attribute whose value follows its heading.
 _DIRECT_CALLS, _POINTED_AT, _INDIRECT_CALLS = -1, -2, -3  # The parts of .nv.callgraph.
 _UNKNOWN = 0xFFFFFFFF
@@ -37,7 +38,8 @@ def cubin_resources(code: bytes, log: str, target: Target) -> dict[str, Resource
             continue  # Only a kernel has a bank for its parameters.
         own = dict(_attributes(elf, f".nv.info.{symbol}"))
         threads = own.get(_MAX_THREADS) or own.get(_EXACT_THREADS) or ()
-        cluster = own.get(_CLUSTER, ())
+        block, cluster = _sizes(own.get(_EXACT_THREADS)), _sizes(own.get(_CLUSTER))
+        implied = bool(block and cluster) and _EXPLICIT_CLUSTER not in own  # CUDA 12.9 has no attribute for it.
         stack = figures.get((_STACK, symbol))
         reached = _reached(symbol, calls)
         deepest = max((frames.get(name, 0) for name in reached - {symbol}), default=0)
@@ -55,9 +57,15 @@ def cubin_resources(code: bytes, log: str, target: Target) -> dict[str, Resource
             launch_bounds=threads[0] * threads[1] * threads[2] if len(threads) == 3 else None,
             # CUDA 12 keeps the count in the flags of the code's section.
             barriers=own[_BARRIERS][0] if own.get(_BARRIERS) else elf.sections[f".text.{symbol}"].flags >> 20 & 0x1F,
-            cluster=(cluster[0], cluster[1], cluster[2]) if len(cluster) == 3 else None,
+            block=block,
+            cluster=cluster,
+            grid_counts_clusters=implied or _BLOCKS_ARE_CLUSTERS in own,
         )
     return found
+
+
+def _sizes(words: tuple[int, ...] | None) -> tuple[int, int, int] | None:
+    return (words[0], words[1], words[2]) if words and len(words) == 3 else None
 
 
 def _attributes(elf: Elf, section: str) -> Iterator[tuple[int, tuple[int, ...]]]:

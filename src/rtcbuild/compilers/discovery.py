@@ -13,7 +13,7 @@ from pathlib import Path
 
 from rtcbuild.compilers import hiprtc, nvcc, nvrtc
 from rtcbuild.compilers.compiler import OWN_HEADERS, Compiler
-from rtcbuild.compilers.installations import HEADER_PARTS, Installation
+from rtcbuild.compilers.installations import HEADER_PARTS, LIBRARY_HEADERS, Installation
 from rtcbuild.runtime.errors import CompileError
 
 _HERE = Path(__file__).parent
@@ -114,12 +114,22 @@ def _header_folders(major: int, places: Sequence[Installation]) -> list[Path]:
     """Take each part's headers from the first place of this major version that has them."""
     folders: list[Path] = []
     for place in places:
-        lacking = [name for name in HEADER_PARTS.values() if not any((f / name).exists() for f in folders)]
+        wanted = (*HEADER_PARTS.values(), *LIBRARY_HEADERS)
+        lacking = [name for name in wanted if not any((f / name).exists() for f in folders)]
         # /usr/include would bring the host's C library with it.
         usable = [f for f in place.includes if place.major == major and f != Path("/usr/include")]
-        if any((folder / name).exists() for folder in usable for name in lacking):
+        if any(_has_any(folder, lacking) for folder in usable):
             folders += usable
+    # A library's device code does not depend on CUDA's version, so a folder with nothing of CUDA itself is safe.
+    for folder in (folder for place in places for folder in place.includes if place.major != major):
+        lacking = [name for name in LIBRARY_HEADERS if not any((f / name).exists() for f in folders)]
+        if _has_any(folder, lacking) and not _has_any(folder, HEADER_PARTS.values()):
+            folders.append(folder)
     return folders
+
+
+def _has_any(folder: Path, names: Iterable[str]) -> bool:
+    return any((folder / name).exists() for name in names)
 
 
 def _link_parts(major: int, places: Sequence[Installation]) -> tuple[Path | None, Path | None]:

@@ -5,21 +5,24 @@ from __future__ import annotations
 import importlib
 import re
 from dataclasses import replace
+from functools import partial
 from types import ModuleType
 
 from rtcbuild.compilers import probes
 from rtcbuild.compilers.advice import advise
+from rtcbuild.compilers.broken_code import refuse_broken_code, refuse_grid_of_clusters
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.cubin import cubin_resources
 from rtcbuild.compilers.diagnostics import CompileFailure, parse_log
 from rtcbuild.compilers.encodings import read_source, with_plain_headers
 from rtcbuild.compilers.hsaco import hsaco_resources
 from rtcbuild.compilers.jobs import Diagnostic, Job, Module
-from rtcbuild.compilers.linking import link
+from rtcbuild.compilers.linking import link, linker_version, try_assembling
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.compilers.parameter_names import ParameterNames
 from rtcbuild.compilers.ptx import in_device_runtime, oldest_driver, ptx_resources, unresolved
 from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
+from rtcbuild.runtime.targets import Target
 
 
 def load(compiler: Compiler) -> None:
@@ -45,7 +48,7 @@ def compile_job(compiler: Compiler, job: Job, pch: str | None = None) -> Module:
     except CompileFailure as failure:
         if probes.MEMBERS_HEADER in failure.log and any(entry.member_names for entry in job.entries):
             return _without_members(compiler, job, pch)
-        advice = failure.advice or advise(compiler, job, failure)
+        advice = failure.advice or advise(compiler, job, failure, partial(_compiles_for, compiler, job))
         raise type(failure)(failure.diagnostics, failure.log, advice, failure.entry) from None
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
@@ -60,6 +63,14 @@ def _without_members(compiler: Compiler, job: Job, pch: str | None) -> Module:
     return replace(module, warnings=(*module.warnings, Diagnostic(job.name, 1, "warning", text)))
 
 
+def _compiles_for(compiler: Compiler, job: Job, target: Target) -> bool:
+    try:
+        _compile(compiler, replace(job, target=target), None)
+    except (CompileFailure, OSError):
+        return False
+    return True
+
+
 def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
     if job.target.name not in compiler.targets:
         raise CompileFailure.saying(f"{compiler.description} does not know the target {job.target}")
@@ -71,12 +82,21 @@ def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
     units = [replace(main, entries=job.entries, pch=pch)]
     for seed, path in enumerate(job.link, main.seed + 1):
         units.append(replace(main, source=read_source(job.root / path), name=relative(path, job.root), seed=seed))
-    objects = [with_plain_headers(_back_end(compiler).compile_unit, compiler, unit) for unit in units]
+    translate = partial(with_plain_headers, _back_end(compiler).compile_unit, compiler)
+    objects = list(map(translate, units))
     code, log = objects[0].code, "".join(compiled.log for compiled in objects)
     if options.link:
         code, link_log = link(compiler, units, objects)
         log += link_log
-    return _describe(compiler, units[0], objects[0], code, log)
+    if job.target.kind != "hsaco":
+        refuse_broken_code(compiler, units, log, translate)
+    module = _describe(compiler, units[0], objects[0], code, log)
+    if job.target.kind == "ptx":
+        if (linker_version(compiler) or ()) >= module.cuda:
+            try_assembling(compiler, module.code, job.target)
+        else:  # Without a linker that can read it, the compiler's own assembler has to do, which takes longer.
+            translate(replace(units[0], target=Target(job.target.name.replace("compute", "sm"))))
+    return module
 
 
 def _describe(compiler: Compiler, unit: TranslationUnit, compiled: CompiledUnit, code: bytes, log: str) -> Module:
@@ -93,9 +113,11 @@ def _describe(compiler: Compiler, unit: TranslationUnit, compiled: CompiledUnit,
     for index, (entry, function) in enumerate(zip(unit.entries, compiled.functions, strict=True)):
         if function.symbol not in resources:
             raise CompileFailure.saying(f"{probes.not_a_kernel(entry)} that is defined here", log=log, entry=index)
+        refuse_grid_of_clusters(entry.expression, resources[function.symbol], index)
         known = names.of(entry.expression, len(function.parameters), unit.options.defines)
         functions.append(replace(function, parameter_names=known, resources=resources[function.symbol]))
-    warnings = tuple(probes.without_mentions(found) for found in parse_log(log) if _is_worth_telling(compiler, found))
+    told = [] if unit.options.quiet else [found for found in parse_log(log) if _is_worth_telling(compiler, found)]
+    warnings = tuple(map(probes.without_mentions, told))
     log = re.sub(r"(?m)^ptxas .*Compile time = .*\n", "", log)  # It would differ from run to run.
     return Module(code=code, functions=tuple(functions), cuda=cuda, log=log, warnings=warnings)
 
@@ -108,7 +130,7 @@ def _is_worth_telling(compiler: Compiler, diagnostic: Diagnostic) -> bool:
 
 
 def _check_complete(ptx: str, unit: TranslationUnit, log: str) -> None:
-    """No assembler sees PTX here, so a missing definition would first show when a user's driver refuses it."""
+    """A driver would refuse PTX that lacks a definition."""
     missing = unresolved(ptx)
     if any(map(in_device_runtime, missing)):
         advice = f"Give the kernel `archs` without {unit.target}."

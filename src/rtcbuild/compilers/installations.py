@@ -15,6 +15,8 @@ from pathlib import Path
 MAJORS = (12, 13)  # Those that have an extra. A later one is found all the same.
 # A file that shows a folder to have that part's headers.
 HEADER_PARTS = {"runtime": "cuda_fp16.h", "cccl": "cub/version.cuh", "crt": "crt/host_defines.h"}
+# Libraries that kernels include, and that are installed apart.
+LIBRARY_HEADERS = ("curand_kernel.h", "cublas_v2.h", "cufft.h", "cusparse.h")
 _USUAL_TOOLKITS = ("/usr/local/cuda", "/opt/cuda", "/usr/local/cuda-*")
 _USUAL_ROCM = "/opt/rocm"
 _SYSTEM = "/usr"
@@ -59,8 +61,14 @@ def cuda_installations() -> list[Installation]:
 
 
 def rocm_roots() -> list[Path]:
-    named = [os.environ.get(name) for name in ("ROCM_PATH", "ROCM_HOME", "HIP_PATH", "CONDA_PREFIX")]
-    return _distinct(iter([*filter(None, named), _USUAL_ROCM]))
+    named = [os.environ.get(name) for name in ("ROCM_PATH", "ROCM_HOME", "HIP_PATH")]
+    return _distinct(iter([*filter(None, named), *_conda_prefixes(), _USUAL_ROCM]))
+
+
+def _conda_prefixes() -> Iterator[str]:
+    """This Python's own environment counts even if it is not activated, and so does the one under a venv."""
+    yield from (prefix for prefix in (sys.prefix, sys.base_prefix) if os.path.isdir(f"{prefix}/conda-meta"))
+    yield from filter(None, [os.environ.get("CONDA_PREFIX")])
 
 
 def _wheels() -> Iterator[Installation]:
@@ -79,7 +87,8 @@ def _wheels() -> Iterator[Installation]:
 
 
 def _toolkit_roots() -> Iterator[str | Path]:
-    yield from filter(None, (os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")))
+    yield from filter(None, (os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH")))
+    yield from _conda_prefixes()
     if nvcc := shutil.which("nvcc"):
         yield Path(os.path.realpath(nvcc)).parent.parent
     for pattern in _USUAL_TOOLKITS:

@@ -72,7 +72,9 @@ class Resources:
     barriers: int | None = None
     ptx_registers: Mapping[str, int] | None = None
     scalar_registers: int | None = None  # AMD's SGPRs; `registers` is then the VGPRs.
+    block: tuple[int, int, int] | None = None  # The only block that it can be launched with.
     cluster: tuple[int, int, int] | None = None  # From `__cluster_dims__`.
+    grid_counts_clusters: bool = False  # From `__block_size__`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +137,7 @@ def _ctype(data: Mapping[str, Any]) -> CType:
 
 
 def _function(data: Mapping[str, Any]) -> Function:
-    names, cluster = data["parameter_names"], data["resources"]["cluster"]
+    names, used = data["parameter_names"], data["resources"]
     return Function(
         symbol=data["symbol"],
         parameters=tuple(_ctype(ctype) for ctype in data["parameters"]),
@@ -143,5 +145,5 @@ def _function(data: Mapping[str, Any]) -> Function:
         fields=tuple((offset, _ctype(ctype)) for offset, ctype in data["fields"]),
         sizeofs=tuple(data["sizeofs"]),
         variables=tuple((symbol, _ctype(ctype)) for symbol, ctype in data["variables"]),
-        resources=Resources(**{**data["resources"], "cluster": cluster and tuple(cluster)}),
+        resources=Resources(**{**used, **{name: used[name] and tuple(used[name]) for name in ("block", "cluster")}}),
     )

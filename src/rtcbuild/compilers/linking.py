@@ -1,4 +1,4 @@
-"""Link compiled units with nvJitLink."""
+"""Link compiled units with nvJitLink, whose assembler also tries out PTX."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from rtcbuild.compilers.elf import read_elf
 from rtcbuild.compilers.installations import package
 from rtcbuild.compilers.ptx import in_device_runtime, unresolved
 from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
+from rtcbuild.runtime.targets import Target
 
-_CUBIN, _LTOIR, _LIBRARY = 1, 3, 6  # nvJitLinkInputType
+_CUBIN, _PTX, _LTOIR, _LIBRARY = 1, 2, 3, 6  # nvJitLinkInputType
 # With link-time optimisation the code is generated here, so these options apply here.
 _CODE_OPTIONS = re.compile(r"-(maxrregcount|Xptxas)=.*|-lineinfo")
-_SWITCHES = {"-ftz": "-ftz", "-prec-div": "-prec-div", "-prec-sqrt": "-prec-sqrt", "-fmad": "-fma"}
-_FAST_MATH = {"-ftz": 1, "-prec-div": 0, "-prec-sqrt": 0}
+_MINORS = 20  # More than a major version of CUDA has ever had.
 _NOISE = re.compile(
     r"^(ERROR \d*:? ?(finish|complete|in nvvm).*|.*conflicting \w+ attribute.*)\n|@[EWIO]@| in 'ltoPtx'", re.M
 )
@@ -34,7 +34,7 @@ def link(compiler: Compiler, units: Sequence[TranslationUnit], objects: Sequence
     main = units[0]
     kind = _LTOIR if main.options.lto else _CUBIN
     inputs = [(kind, compiled.code, rtc.encode(unit.name)) for unit, compiled in zip(units, objects, strict=True)]
-    options = _options(compiler, main)
+    options = _options(main)
     if main.options.lto:
         ptx, log = _link(compiler, [*options, "-ptx"], inputs, "Ptx")
         if main.target.kind == "ptx":
@@ -46,23 +46,42 @@ def link(compiler: Compiler, units: Sequence[TranslationUnit], objects: Sequence
     # Given the device runtime, the linker keeps 190 KB of it whether or not anything calls it.
     if any(map(in_device_runtime, symbols)):
         if compiler.device_runtime is None:
-            advice = f"Install {package('runtime', compiler.version[0])}."
+            major = compiler.version[0]
+            advice = f"Install {package('runtime', major)}{'>=12.9, or a CUDA toolkit' if major == 12 else ''}."
             raise CompileFailure.saying("the device runtime, libcudadevrt.a, was not found", advice=advice)
         inputs.append((_LIBRARY, compiler.device_runtime.read_bytes(), b"libcudadevrt.a"))
     return _link(compiler, options, inputs, "Cubin")
 
 
-def _options(compiler: Compiler, unit: TranslationUnit) -> list[str]:
+def linker_version(compiler: Compiler) -> tuple[int, int] | None:
+    """Return None if there is no linker."""
+    if compiler.linker is None:
+        return None
+    library = rtc.open_library(compiler.linker)
+    major = compiler.version[0]
+    # Early releases have no function that says, but each release adds a name for every function.
+    return major, max((n for n in range(_MINORS) if hasattr(library, f"__nvJitLinkCreate_{major}_{n}")), default=0)
+
+
+def try_assembling(compiler: Compiler, ptx: bytes, target: Target) -> None:
+    """Raise CompileFailure if a driver would refuse this PTX."""
+    options, inputs = [_real_architecture(target)], [(_PTX, ptx, b"PTX")]
+    try:
+        _link(compiler, [*options, "-Xptxas=-O0"], inputs, "Cubin")  # This takes half the time.
+    except CompileFailure:
+        _link(compiler, options, inputs, "Cubin")
+
+
+def _real_architecture(target: Target) -> str:
+    return f"-arch={target.name.replace('compute', 'sm')}"
+
+
+def _options(unit: TranslationUnit) -> list[str]:
     flags = unit.options.flags
-    options = [f"-arch={unit.target.name.replace('compute', 'sm')}", *(["-g"] if "-G" in flags else [])]
-    if compiler.version >= (12, 4):
-        options.append("-no-cache")  # A hit comes without the assembler's log.
+    options = [_real_architecture(unit.target), *(["-g"] if "-G" in flags else [])]
     if unit.options.lto:
-        switches = dict(_FAST_MATH) if "--use_fast_math" in flags else {}
-        for name, _, value in (flag.partition("=") for flag in flags):
-            if name in _SWITCHES:
-                switches[_SWITCHES[name]] = int(value == "true")
-        options += ["-lto", *filter(_CODE_OPTIONS.fullmatch, flags), *(f"{k}={v}" for k, v in switches.items())]
+        switches = (f"{name.replace('fmad', 'fma')}={value:d}" for name, value in unit.options.arithmetic.items())
+        options += ["-lto", *filter(_CODE_OPTIONS.fullmatch, flags), *switches]
     return options
 
 
@@ -70,6 +89,8 @@ def _link(compiler: Compiler, options: list[str], inputs: list[_Input], product:
     major = compiler.version[0]
     if compiler.linker is None:
         raise CompileFailure.saying("linking needs nvJitLink", advice=f"Install {package('nvjitlink', major)}.")
+    if (linker_version(compiler) or ()) >= (12, 5):
+        options = [*options, "-no-cache"]  # A hit comes without the assembler's log.
     # Every release has these names; the early ones have no others. It keeps the pointers that it is given.
     api, words = rtc.Api(rtc.open_library(compiler.linker), f"__nvJitLink{{}}_{major}_0"), rtc.c_strings(options)
     handle = ctypes.c_void_p()

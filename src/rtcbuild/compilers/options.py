@@ -32,6 +32,7 @@ _SYNONYMS = {
     "--device-debug": "-G",
     "--generate-line-info": "-lineinfo",
     "--device-as-default-execution-space": "-default-device",
+    "--disable-warnings": "-w",
     "-use_fast_math": "--use_fast_math",
 }
 # nvcc's options that the run-time compilers refuse although they behave as asked, or that are for host code alone.
@@ -45,11 +46,21 @@ class Options:
     include_dirs: tuple[str, ...]  # From the job's root.
     link: bool
     lto: bool
+    quiet: bool  # `-w`. The compiler is not told, since some warnings must become errors.
 
     @property
     def lines(self) -> bool:
         """Whether the code gets line information."""
         return "-G" in self.flags or "-lineinfo" in self.flags
+
+    @property
+    def arithmetic(self) -> dict[str, bool]:
+        """Those of `-ftz`, `-prec-div`, `-prec-sqrt` and `-fmad` that are set, by themselves or by fast math."""
+        switches = {"-ftz": True, "-prec-div": False, "-prec-sqrt": False} if "--use_fast_math" in self.flags else {}
+        for name, _, value in (flag.partition("=") for flag in self.flags):
+            if name in ("-ftz", "-prec-div", "-prec-sqrt", "-fmad"):
+                switches[name] = value == "true"
+        return switches
 
     @property
     def defines(self) -> list[str]:
@@ -76,7 +87,8 @@ def read_options(job: Job) -> Options:
     debug, lineinfo = job.debug or "-G" in flags, job.lineinfo or "-lineinfo" in flags
     # Only link-time optimisation can give linked PTX. It can give line numbers, but no more debug information.
     lto = (link and job.target.kind == "ptx") or ("-dlto" in flags and not debug)
-    flags = [flag for flag in flags if flag not in ("-G", "-lineinfo", "-dlto") and not flag.startswith("-rdc=")]
+    quiet = "-w" in flags
+    flags = [flag for flag in flags if flag not in ("-G", "-lineinfo", "-dlto", "-w") and not flag.startswith("-rdc=")]
     if debug or lineinfo:
         flags.append("-G" if debug and not lto else "-lineinfo")
     return Options(
@@ -84,6 +96,7 @@ def read_options(job: Job) -> Options:
         include_dirs=tuple(relative(folder, job.root) for folder in job.include_dirs),
         link=link,
         lto=lto,
+        quiet=quiet,
     )
 
 

@@ -12,9 +12,14 @@ from rtcbuild.compilers.jobs import Resources
 
 _FUNCTION = re.compile(r"^(?:\.\w+[ \t]+)*\.(entry|func)\b[ \t]*([\w$]*)", re.M)
 _REGISTERS = re.compile(r"\.reg\s+\.(\w+)\s+[%\w$]+<(\d{1,9})>")
-_NAME = re.compile(r"[\w$]+")
+NAME = re.compile(r"[\w$]+")
 _VARIABLE = re.compile(r"^\.global [ .\w]* ([\w$]+)(?:\[\d+\])?(?: = .*)?;\n", re.M)
 _EXTERN = re.compile(r"^\.extern \.(?:func\s+(?:\([^()]*\)\s*)?|(?:global|const) [ .\w]* )([\w$]+)", re.M)
+_DEFINITION = re.compile(
+    r"^(?:\.(?:visible|weak|extern|common)\s+)*"
+    r"\.(?:entry\s+|func\s+(?:\([^()]*\)\s*)?|(?:global|const) [ .\w]* )([\w$]+)",
+    re.M,
+)
 _DEVICE_RUNTIME = re.compile(r"__cudaCDP\w+|cuda(?!Graph)[A-Z]\w+")
 _FROM_DRIVER = re.compile(r"vf?printf|malloc|free|__\w+|cudaGraph\w+")
 # PTX 8 is CUDA 12, with the same minor number up to here.
@@ -35,6 +40,13 @@ def unresolved(text: str) -> list[str]:
     return [name for name in _EXTERN.findall(text) if in_device_runtime(name) or not _FROM_DRIVER.fullmatch(name)]
 
 
+def definitions(text: str) -> dict[str, str]:
+    """Return the text of each function, and of each variable that has an initial value, by name."""
+    code = re.split(r"^[ \t]*\.section\b", text, maxsplit=1, flags=re.M)[0]
+    parts = _DEFINITION.split(re.sub(r"//.*|\.file\b.*", "", code))
+    return {name: body for name, body in zip(parts[1::2], parts[2::2], strict=True) if "{" in body or "=" in body}
+
+
 def in_device_runtime(symbol: str) -> bool:
     return bool(_DEVICE_RUNTIME.fullmatch(symbol))
 
@@ -42,7 +54,7 @@ def in_device_runtime(symbol: str) -> bool:
 def without_unused_variables(text: str, keep: Iterable[str]) -> tuple[str, int]:
     """Delete the variables in global memory that nothing mentions. Also return how many there were."""
     variables = _VARIABLE.findall(text)
-    mentions = Counter([*_NAME.findall(text), *keep] if variables else [])
+    mentions = Counter([*NAME.findall(text), *keep] if variables else [])
     unused = {name for name in variables if mentions[name] == 1}
     return _VARIABLE.sub(lambda line: "" if line[1] in unused else line[0], text), len(unused)
 
@@ -59,8 +71,15 @@ def ptx_resources(text: str) -> dict[str, Resources]:
         for name, count in _REGISTERS.findall(body):
             registers[name] += int(count)
         threads, cluster = _sizes(heading, "maxntid|reqntid"), _sizes(heading, "reqnctapercluster")
+        exact = _sizes(heading, "reqntid")
+        # CUDA 12.9 has no directive for it.
+        implied = bool(exact and cluster) and ".explicitcluster" not in heading
         found[symbol] = Resources(
-            ptx_registers=dict(registers), launch_bounds=math.prod(threads) if threads else None, cluster=cluster
+            ptx_registers=dict(registers),
+            launch_bounds=math.prod(threads) if threads else None,
+            block=exact,
+            cluster=cluster,
+            grid_counts_clusters=implied or ".blocksareclusters" in heading,
         )
     return found
 
