@@ -17,6 +17,7 @@ ORDER = [
         "spec",
         "plan",
         "render",
+        "processes",
         "compilers",
         "lower",
         "bundles",

@@ -98,6 +98,22 @@ def test_worker_that_dies_fails_only_its_own_task(any_nvrtc, tmp_path, workers, 
     assert [outcome.error for outcome in outcomes.values()] == [None] * 3
 
 
+def test_compile_is_repeated_plainly_if_its_precompiled_header_finds_no_room(any_nvrtc, tmp_path, workers):
+    """A full disk shows as SIGBUS, which is sent here while the compiler waits for its header."""
+    job = stuck_job(tmp_path)
+
+    def strike():
+        if (tmp_path / "never.h").is_fifo():
+            wait_for(workers)[0].send_signal(signal.SIGBUS)
+            (tmp_path / "never.h").unlink()
+            (tmp_path / "never.h").write_text("")
+        return False
+
+    with Pool(1) as pool:
+        outcomes = list(pool.run([Task(n, any_nvrtc, job, "digest") for n in range(2)], strike))
+    assert [outcome.error for outcome in outcomes] == [None, None]
+
+
 def test_idle_worker_that_was_killed_is_replaced(any_nvrtc, tmp_path, workers):
     task = Task(None, any_nvrtc, make_job(tmp_path, FILL))
     with Pool(1) as pool:

@@ -7,25 +7,20 @@ crash can be blamed on it; it has a time limit; and it can keep the other worker
 from __future__ import annotations
 
 import math
-import multiprocessing
-import os
 import signal
-import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from multiprocessing import resource_tracker
-from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol
 
+from rtcbuild.processes.channel import Channel
+from rtcbuild.processes.pool import Died, Overdue, ProcessPool, Worker
 from rtcbuild.runtime.errors import Error, LaunchError
 
-_PARTING_SECONDS = 10
 
-
-class Job(Protocol):
+class GpuJob(Protocol):
     def run(self, gpu: Gpu) -> Iterator[object]:
         """Do the work, in a worker, and yield what there is to report."""
 
@@ -53,14 +48,14 @@ class _Turn:
 class Gpu:
     """A job's way to the GPU."""
 
-    def __init__(self, parent: Connection) -> None:
+    def __init__(self, parent: Channel) -> None:
         self._parent = parent
 
     @contextmanager
     def turn(self, label: object = None, *, alone: bool = False) -> Iterator[None]:
         """A turn with a label is timed, and a failure in it ends the job as `Lost`. Any other failure ends the run."""
         self._parent.send(_Turn(label, alone))
-        self._parent.recv()
+        self._parent.receive()
         yield
         self._parent.send(None)
 
@@ -69,148 +64,116 @@ class Gpu:
         self._parent.send(True)
 
 
+@dataclass
+class _Progress:
+    """A worker's job, and the turn that it holds or waits for."""
+
+    job: GpuJob | None = None
+    turn: _Turn | None = None
+    holds_turn: bool = False
+
+    @property
+    def label(self) -> Any:
+        """What a failure is blamed on."""
+        return self.turn.label if self.turn and self.holds_turn else None
+
+
 class Workers:
     """Up to `count` processes, started as they are needed. A turn may take `timeout` seconds."""
 
     def __init__(self, count: int, timeout: float) -> None:
         self._count, self._timeout = count, timeout
-        self._jobs: deque[Job] = deque()
-        self._workers: list[_Worker] = []
-        self._waiting: deque[_Worker] = deque()
+        self._jobs: deque[GpuJob] = deque()
+        self._processes = ProcessPool[_Progress](__name__)
+        self._waiting: deque[Worker[_Progress]] = deque()
 
-    def add(self, job: Job, *, first: bool = False) -> None:
+    def add(self, job: GpuJob, *, first: bool = False) -> None:
         self._jobs.insert(0 if first else len(self._jobs), job)
 
-    def run(self) -> Iterator[tuple[Job, object]]:
+    def run(self) -> Iterator[tuple[GpuJob, object]]:
         """Yield each report with its job, until no job is left. The caller may add jobs meanwhile."""
         while busy := self._hand_out():
             self._grant_turns()
-            deadline = min((worker.deadline for worker in busy if worker.deadline), default=None)
-            ready = wait([worker.pipe for worker in busy], deadline and min(deadline - time.monotonic(), 3600))
-            for worker in busy:
-                job = worker.job
+            for worker, message in self._processes.hear(busy):
+                job = worker.state.job
                 assert job is not None
-                if worker.pipe in ready:
-                    if (report := self._hear(worker)) is not None:
-                        yield job, report
-                elif worker.deadline and worker.deadline < time.monotonic() and not worker.pipe.poll():
-                    advice = "if it needs longer, raise --timeout"
-                    yield job, self._lose(worker, "timeout", f"still running after {self._timeout:g} s; {advice}")
+                if (report := self._report(worker, message)) is not None:
+                    yield job, report
 
     def close(self) -> None:
-        # An idle worker leaves by itself, so that a tool such as compute-sanitizer sees an orderly end.
-        for worker in self._workers:
-            if worker.job:
-                worker.process.kill()
-            worker.pipe.close()
-        while self._workers:
-            self._workers.pop().end(_PARTING_SECONDS)
+        self._processes.stop(worker for worker in self._processes.workers if worker.state.job)
+        self._processes.retire(self._processes.workers)
 
-    def _hand_out(self) -> list[_Worker]:
+    def _hand_out(self) -> list[Worker[_Progress]]:
+        workers = self._processes.workers
         while self._jobs:
-            worker = next((worker for worker in self._workers if not worker.job), None)
+            worker = next((worker for worker in workers if not worker.state.job), None)
             if worker is None:
-                if len(self._workers) == self._count:
+                if len(workers) == self._count:
                     break
-                self._workers.append(worker := _Worker())
-            worker.job = self._jobs.popleft()
-            worker.send(worker.job)
-        return [worker for worker in self._workers if worker.job]
+                worker = self._processes.start(_Progress())
+            worker.state.job = self._jobs.popleft()
+            worker.send(worker.state.job)
+        return [worker for worker in workers if worker.state.job]
 
     def _grant_turns(self) -> None:
         while self._waiting:
-            rivals = [self._waiting[0], *(worker for worker in self._workers if worker.deadline)]
-            if len(rivals) > 1 and any(worker.turn and worker.turn.alone for worker in rivals):
+            rivals = [self._waiting[0].state, *(w.state for w in self._processes.workers if w.state.holds_turn)]
+            if len(rivals) > 1 and any(rival.turn and rival.turn.alone for rival in rivals):
                 return
             worker = self._waiting.popleft()
-            timed = worker.turn and worker.turn.label is not None
-            worker.deadline = time.monotonic() + self._timeout if timed else math.inf
+            worker.state.holds_turn = True
+            if worker.state.label is not None:
+                worker.deadline = time.monotonic() + self._timeout
             worker.send(None)
 
-    def _hear(self, worker: _Worker) -> object:
-        try:
-            message = worker.pipe.recv()
-        except (EOFError, OSError):
-            worker.process.join(_PARTING_SECONDS)
-            return self._lose(worker, "fault", f"its process {_fate(worker.process.exitcode)}")
+    def _report(self, worker: Worker[_Progress], message: object) -> object:
+        """Act on a message, and return it if it is for the caller."""
         match message:
+            case Died(status):
+                return self._lose(worker, "fault", f"its process {_fate(status)}")
+            case Overdue():
+                advice = "if it needs longer, raise --timeout"
+                return self._lose(worker, "timeout", f"still running after {self._timeout:g} s; {advice}")
             case _Turn():
-                worker.turn = message
+                worker.state.turn = message
                 self._waiting.append(worker)
             case True:
                 worker.deadline = time.monotonic() + self._timeout
             case None:
-                worker.turn = worker.deadline = None
-            case Error() if worker.turn and worker.turn.label is not None:
+                worker.state, worker.deadline = _Progress(worker.state.job), math.inf
+            case Error() if worker.state.label is not None:
                 return self._lose(worker, "fault", str(message))
             case Error() | MemoryError():
                 raise message
+            case Finished():
+                worker.state.job = None
+                return message
             case _:
-                worker.job = None if isinstance(message, Finished) else worker.job
                 return message
         return None
 
-    def _lose(self, worker: _Worker, kind: str, message: str) -> Lost:
-        self._workers.remove(worker)
-        worker.end(0)
-        if not (worker.deadline and worker.turn and worker.turn.label is not None):
+    def _lose(self, worker: Worker[_Progress], kind: str, message: str) -> Lost:
+        self._processes.stop([worker])
+        if worker.state.label is None:
             advice = "if memory ran out, use fewer jobs or smaller shapes"
             raise LaunchError(f"a worker failed while it was running no kernel: {message}; {advice}")
-        return Lost(worker.turn.label, kind, message)
+        return Lost(worker.state.label, kind, message)
 
 
-class _Worker:
-    """`deadline` is set while it holds its turn."""
-
-    def __init__(self) -> None:
-        self.job: Job | None = None
-        self.turn: _Turn | None = None
-        self.deadline: float | None = None
-        context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
-        self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs,))
-        # The worker inherits the mask, so Ctrl-C reaches this process alone. Starting the tracker would clear it.
-        resource_tracker.ensure_running()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            self.process.start()
-        finally:
-            theirs.close()
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-    def send(self, message: object) -> None:
-        with suppress(OSError):  # Reading from it will show that it died.
-            self.pipe.send(message)
-
-    def end(self, patience_seconds: float) -> None:
-        self.process.join(patience_seconds)
-        self.process.kill()
-        self.process.join()
-        self.pipe.close()
-
-
-def _fate(status: int | None) -> str:
-    if status is not None and status < 0:
+def _fate(status: int) -> str:
+    if status < 0:
         return f"was ended by signal {-status} ({signal.strsignal(-status)})"
     return f"exited with status {status}"
 
 
-def _serve(parent: Connection) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    with suppress(EOFError, ConnectionError):
-        while True:
-            job = parent.recv()
-            try:
-                for report in job.run(Gpu(parent)):
-                    parent.send(report)
-                parent.send(Finished())
-            except (Error, MemoryError) as error:
-                parent.send(error if isinstance(error, Error) else MemoryError())
-
-
-def _end_with_parent() -> None:
-    """Keep a kernel that hangs from holding the GPU after the command has been killed."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os.kill(os.getpid(), signal.SIGKILL)
+def serve(parent: Channel) -> None:
+    """What a worker process does."""
+    while True:
+        job = parent.receive()
+        try:
+            for report in job.run(Gpu(parent)):
+                parent.send(report)
+            parent.send(Finished())
+        except (Error, MemoryError) as error:
+            parent.send(error if isinstance(error, Error) else MemoryError())
