@@ -1,6 +1,6 @@
 """The command line, with the kernels of project/ acted out on the stand-in driver: `python -m tests.checking.played`.
 
-Each worker imports the main module, which is how it gets the actor.
+Each worker is made to import this module, which is how it gets the actor.
 """
 
 import ctypes
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rtcbuild.checking import workers
 from rtcbuild.cli.main import main
 
 
@@ -64,11 +65,13 @@ def act(launch):
 
 
 if __name__ == "__main__":
+    workers._SERVER = "tests.checking.played"
     sys.exit(main())
 else:
     from rtcbuild.checking import race
     from tests.support.driver import Driver
 
+    serve = workers.serve
     race._MOST_ROUNDS = 3  # The stand-in's times have no noise, and its flushes cost the host time.
     driver = Driver(os.environ["RTCBUILD_DRIVER"], Path(os.environ["STAND_IN_LOG"]))
     driver.on_launch(act)

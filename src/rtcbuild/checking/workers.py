@@ -19,6 +19,8 @@ from rtcbuild.processes.channel import Channel
 from rtcbuild.processes.pool import Died, Overdue, ProcessPool, Worker
 from rtcbuild.runtime.errors import Error, LaunchError
 
+_SERVER = __name__  # The module whose `serve` a worker runs.
+
 
 class GpuJob(Protocol):
     def run(self, gpu: Gpu) -> Iterator[object]:
@@ -84,7 +86,7 @@ class Workers:
     def __init__(self, count: int, timeout: float) -> None:
         self._count, self._timeout = count, timeout
         self._jobs: deque[GpuJob] = deque()
-        self._processes = ProcessPool[_Progress](__name__)
+        self._processes = ProcessPool[_Progress](_SERVER)
         self._waiting: deque[Worker[_Progress]] = deque()
 
     def add(self, job: GpuJob, *, first: bool = False) -> None:
