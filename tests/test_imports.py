@@ -10,22 +10,9 @@ from tests.support.projects import EXAMPLES, REPOSITORY, run_python
 PACKAGE = REPOSITORY / "src" / "rtcbuild"
 # A part may import those before it.
 ORDER = [
-    *(
-        "runtime",
-        "torch",
-        "text",
-        "spec",
-        "plan",
-        "render",
-        "processes",
-        "compilers",
-        "lower",
-        "bundles",
-        "report",
-        "tuning",
-        "remote",
-    ),
-    *("tuning", "remote", "builder", "checking", "export", "wheels", "cli", "__main__", "__init__"),
+    *("runtime", "torch"),
+    *("text", "spec", "plan", "render", "processes", "compilers", "lower", "bundles", "report", "tuning", "remote"),
+    *("builder", "checking", "export", "wheels", "cli", "__main__", "__init__"),
 ]
 SOURCES = {path: path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in sorted(PACKAGE.rglob("*.py"))}
 
