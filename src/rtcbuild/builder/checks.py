@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Iterator, Sequence, Set
 
 from rtcbuild.builder.hints import how_to_pass
 from rtcbuild.builder.images import Built
 from rtcbuild.builder.messages import some
 from rtcbuild.bundles import occupancy
+from rtcbuild.lower import Interface
+from rtcbuild.lower.strides import unused_strides
 from rtcbuild.runtime.errors import CompileError, SpecError
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import Target
-from rtcbuild.spec.arguments import flattened
+from rtcbuild.spec.arguments import declared
 from rtcbuild.spec.expressions import names
-from rtcbuild.spec.model import Kernel, Limit, Location, Spec, TensorMap
+from rtcbuild.spec.model import Array, Kernel, Limit, Location, Spec, TensorMap
 from rtcbuild.spec.scoping import expressions_in
 
 _MOST_LINES = 10
 _LARGEST_BLOCK = 1024
+_ALLOCATION_ALIGN = 256
 _USES = {
     "registers": "uses {} registers",
     "spill_bytes": "spills {} bytes",
@@ -28,7 +32,7 @@ _USES = {
 
 def nvidia_features(kernel: Kernel) -> list[tuple[str, Location]]:
     """Return what a kernel's call uses that only NVIDIA GPUs have."""
-    features = [("tensormap", one.at) for one in flattened(kernel.args or ()) if isinstance(one, TensorMap)]
+    features = [("tensormap", one.at) for one in declared(kernel) if isinstance(one, TensorMap)]
     if launch := kernel.launch:
         features += [(name, launch.at) for name, used in (("cluster", launch.cluster), ("pdl", launch.pdl)) if used]
     return features
@@ -46,20 +50,28 @@ def refuse_nvidia_features(kernel: Kernel, targets: Iterable[Target]) -> None:
 
 def check_budgets(kernels: Iterable[tuple[Kernel, Sequence[Built]]]) -> list[str]:
     """Raise CompileError for images over a budget. Return a note on those that cannot be checked."""
-    faults, unchecked = [], []
+    faults, unchecked, best_case = [], [], []
     for kernel, built in kernels:
         for one in built if kernel.budget else ():
             if one.image.kind == "ptx":
                 unchecked.append(kernel.name)
             else:
                 faults += [fault for limit in kernel.budget if (fault := _over(one.image, limit))]
+                if not one.is_launch_known and any(limit.name == "min_occupancy" for limit in kernel.budget):
+                    best_case.append(kernel.name)
     if len(faults) > _MOST_LINES:
         faults[_MOST_LINES:] = [f"and {len(faults) - _MOST_LINES} more over budget"]
     if faults:
         raise CompileError("\n".join(faults))
-    if not unchecked:
-        return []
-    return [f"budgets are unchecked for the PTX of {some(dict.fromkeys(unchecked))}: the driver assembles it"]
+    notes = []
+    if unchecked:
+        notes.append(f"budgets are unchecked for the PTX of {some(dict.fromkeys(unchecked))}: the driver assembles it")
+    if best_case:
+        notes.append(
+            f"min_occupancy holds only at best for {some(dict.fromkeys(best_case))}: "
+            "the call decides the block or the shared memory"
+        )
+    return notes
 
 
 def check_bundle_size(spec: Spec, size: int) -> None:
@@ -85,10 +97,24 @@ def misfits(kernel: Kernel, built: Sequence[Built]) -> Iterator[str]:
         yield f"{kernel.at}: more variants of {kernel.name!r} do not fit; `rtcbuild inspect` has their limits"
 
 
+def ignored(kernel: Kernel) -> Iterator[str]:
+    """Yield a warning for each part of a kernel's call that has less effect than it seems to."""
+    yield from unused_strides(Interface(kernel))
+    for array in declared(kernel):
+        if isinstance(array, Array) and array.role in ("out", "scratch") and array.dims is not None and array.align:
+            tree = array.align.tree
+            if isinstance(tree, ast.Constant) and isinstance(tree.value, int) and tree.value > _ALLOCATION_ALIGN:
+                yield (
+                    f"{array.at}: {array.name!r} asks for an alignment of {tree.value} bytes, but where the call "
+                    f"allocates it only {_ALLOCATION_ALIGN} are certain; declare it 'inout' and pass it"
+                )
+
+
 def idle_axes(kernel: Kernel, read: Iterable[Set[str]]) -> Iterator[str]:
     """Yield a warning for each axis that is in no expression, and in none of the sets of names that Jinja `read`."""
-    arguments = flattened((*(kernel.args or ()), *kernel.inputs, *kernel.globals))
-    used = {argument.name for argument in arguments}.union(*read, *(names(e.tree) for e in expressions_in(kernel)))
+    used = {argument.name for argument in declared(kernel)}.union(
+        *read, *(names(e.tree) for e in expressions_in(kernel))
+    )
     for axis in kernel.axes:
         if len(axis.choices) > 1 and axis.name not in used:
             yield (

@@ -16,6 +16,9 @@ from rtcbuild.runtime.records import Image, KernelRecord
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.model import Kernel
 
+# The blocks that the launcher tries for a `size`, in its order. A test holds the two to the same choice.
+_SIZED_BLOCKS = (256, 128, 512, 1024, 64, 32)
+
 
 @dataclass(frozen=True, eq=False)
 class Piece:
@@ -34,6 +37,7 @@ class Built:
     piece: Piece
     block_threads: int | None
     dynamic_shared: int | None
+    is_launch_known: bool  # So the image's occupancy is that of every call.
 
 
 def pieces(finished: Sequence[Compiled]) -> list[Piece]:
@@ -52,8 +56,9 @@ def assemble(
     built = []
     for piece, launch in zip(parts, lowered.images, strict=True):
         block = None if launch.sized else launch.block_threads
-        image = _image(piece, launch.program, block, launch.dynamic_shared)
-        built.append(Built(image, piece, block, launch.dynamic_shared))
+        image = _image(piece, launch.program, block, launch.dynamic_shared, launch.sized)
+        is_known = launch.dynamic_shared is not None and (launch.sized or block is not None)
+        built.append(Built(image, piece, block, launch.dynamic_shared, is_known))
     return KernelRecord(kernel.name, kernel.doc, lower.axis_records(kernel), lowered.call, tuning=tuning), built
 
 
@@ -62,10 +67,10 @@ def one_of_record(kernel: Kernel, members: Sequence[KernelRecord]) -> KernelReco
     return KernelRecord(kernel.name, kernel.doc, lower.axis_records(kernel), call, one_of=kernel.one_of)
 
 
-def _image(piece: Piece, program: str, block: int | None, dynamic_shared: int | None) -> Image:
+def _image(piece: Piece, program: str, block: int | None, dynamic_shared: int | None, sized: bool) -> Image:
     variant, target, used = piece.member.variant, piece.member.job.target, piece.function.resources
     shared = None if used.shared_bytes is None else used.shared_bytes + (dynamic_shared or 0)
-    block, fraction = _occupancy(target, used.registers, shared, used.launch_bounds, used.barriers, block)
+    block, fraction = _occupancy(target, used.registers, shared, used.launch_bounds, used.barriers, block, sized)
     return Image(
         kernel=variant.kernel.name,
         axes=variant.labels,
@@ -96,8 +101,19 @@ def _occupancy(
     launch_bounds: int | None,
     barriers: int | None,
     block: int | None,
+    sized: bool,
 ) -> tuple[int | None, float | None]:
-    """Return the block size, which is the best one where the spec fixes none, and the occupancy with it."""
+    """Return the block size and the occupancy with it. Where the call decides the block, it is the best one."""
+
+    def resident(threads: int) -> int:
+        found = occupancy.occupancy(
+            target, registers=registers, shared_bytes=shared, block_threads=threads, barriers=barriers
+        )
+        return found.blocks * threads if found else 0
+
+    if sized and (largest := occupancy.max_threads(target, registers, launch_bounds)):
+        best = max([threads for threads in _SIZED_BLOCKS if threads <= largest] or [largest], key=resident)
+        block = best if resident(best) else None
     block = block or occupancy.best_block(
         target, registers=registers, shared_bytes=shared, launch_bounds=launch_bounds, barriers=barriers
     )

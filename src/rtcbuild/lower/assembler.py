@@ -41,6 +41,11 @@ class Assembler:
         self._code: list[tuple[str, list[Operand], str]] = []
         self._buffer_bytes = 0
 
+    @property
+    def room(self) -> int:
+        """How many more instructions there may be."""
+        return MAX_REGISTERS - len(self._code)
+
     def emit(self, op: str, *operands: Operand, message: str = "") -> Register:
         self._code.append((op, list(operands), message))
         if len(self._code) > MAX_REGISTERS:

@@ -52,6 +52,7 @@ class Expressions:
         self.scope = scope
         self.fixed = _DTYPE_NAMES.union(scope)
         self.unplanned = set(interface.planned)  # So far their slots hold only what the caller passed.
+        self.emitted: set[str] = set()  # The text of each name and array function that some path works out.
         self._open: list[str] = []
         self._names = cache(expressions.names)
 
@@ -109,7 +110,10 @@ class Expressions:
             case ast.Call(func=ast.Name(id=function), args=[ast.Name(id=name), *rest]) if (
                 function in expressions.ARRAY_FUNCTIONS
             ):
-                return self._of_array(function, self.interface.arrays[name], rest, expr)
+                value = self._of_array(function, self.interface.arrays[name], rest, expr)
+                self.code.known[text := ast.unparse(node)] = value  # For messages.
+                self.emitted.add(text)
+                return value
             case ast.Call(func=ast.Name(id=function), args=args):
                 return self._function(function, [self.lower(arg, expr) for arg in args], expr)
         raise error(expr.at, f"in {quote(expr.text)}: {quote(ast.unparse(node))} must be known at build time")
@@ -139,6 +143,7 @@ class Expressions:
             value = self.resolve(name, expr)
             self._open.pop()
             self.code.known[name] = value
+            self.emitted.add(name)
         return self.code.known[name]
 
     def resolve(self, name: str, expr: Expr) -> Operand:
@@ -201,15 +206,6 @@ class Expressions:
             value = self.code.value("PICK", self.is_present(place.array), self.size_at(place), value)
         return self.code.value("PICK", self.has_integer(name), self.passed_integer(name), value)
 
-    def values_in(self, expr: Expr) -> str:
-        """List the values of the names in an expression that has been emitted."""
-        shown = []
-        for name in sorted(self._names(expr.tree)):
-            value = self.scope.get(name, self.code.known.get(name))
-            if value is not None:
-                shown.append(f"{name}={value.label if isinstance(value, DType | Labelled) else value}")
-        return ", ".join(shown)
-
     def _chain(self, is_and: bool, operands: Sequence[ast.expr], lower: Callable[[ast.expr], Operand]) -> Operand:
         if not operands:
             return int(is_and)
@@ -258,15 +254,15 @@ class Expressions:
             return self.code.emit("STRIDE", slot, position, message=message)
         place = Place(array, position % len(array.dims))
         if array.name not in self.unplanned:
-            return self._stride_at(place)
+            return self.stride_at(place)
         to_allocate = self.is_to_allocate(array)
         coming: Operand = 1
         with self.code.only_if(to_allocate):
             for dim in array.dims[place.position + 1 :]:
                 coming = self.arithmetic("MULTIPLY", self.code.value("MAX", self.size(dim), 1), coming, dim.size)
-        return self.code.value("PICK", to_allocate, coming, self._stride_at(place))
+        return self.code.value("PICK", to_allocate, coming, self.stride_at(place))
 
-    def _stride_at(self, place: Place) -> Operand:
+    def stride_at(self, place: Place) -> Operand:
         slot, name = self.interface.slot[place.array.name], place.array.name
         if not place.dim.starred:
             return self.code.emit("STRIDE", slot, place.index)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rtcbuild.compilers.jobs import Function
 from rtcbuild.lower.assembler import Assembler, Operand
+from rtcbuild.lower.conditions import check, conjuncts
 from rtcbuild.lower.describe import shape_text
 from rtcbuild.lower.expressions import Expressions
 from rtcbuild.lower.interface import Interface, Place, is_given
@@ -53,18 +53,18 @@ def lower_image(
     planned = interface.planned.values()
     late = [array for array in planned if is_late(*(dim.size for dim in array.dims or ()))]
     places = interface.checked_places
-    requires, whens = list(_conjuncts(kernel.require)), list(_conjuncts(kernel.when))
+    requires, whens = list(conjuncts(kernel.require)), list(conjuncts(kernel.when))
 
     for array in interface.passed:
         check_dtype(values, array, parameters.accepted(array))
     parameters.pack_passed()
     values.bind_dimensions()
     check_sizes(values, (place for place in places if not is_late(place.dim.size)))
-    _check(values, "REQUIRE", (one for one in requires if not is_late(one)))
+    check(values, "REQUIRE", (one for one in requires if not is_late(one)))
     plan_arrays(values, (array for array in planned if array.role == "out" and array not in late))
     if not any(array.role == "out" for array in late):
         code.emit("STOP_IF_EMPTY")
-    _check(values, "WHEN", (one for one in whens if not is_late(one)))
+    check(values, "WHEN", (one for one in whens if not is_late(one)))
     for array in interface.passed:
         _check_alignment(values, array, parameters)
     plan_arrays(values, (array for array in planned if array.role == "scratch" and array not in late))
@@ -72,8 +72,8 @@ def lower_image(
     block_threads, shared = _geometry(values, kernel.launch, function, pdl) if kernel.launch else (None, None)
     check_sizes(values, (place for place in places if is_late(place.dim.size)))
     plan_arrays(values, late)
-    _check(values, "REQUIRE", filter(is_late, requires))
-    _check(values, "WHEN", filter(is_late, whens))
+    check(values, "REQUIRE", filter(is_late, requires))
+    check(values, "WHEN", filter(is_late, whens))
     parameters.pack_computed()
 
     code.emit("COMMIT", message=fields_text(parameters.structs))  # It cannot fail, so its text is free.
@@ -82,24 +82,6 @@ def lower_image(
             code.emit("ZERO", interface.slot[array.name])
     parameters.pack_addresses()
     return LoweredImage(code.encode(), bool(kernel.launch and kernel.launch.size), block_threads, shared)
-
-
-def _conjuncts(exprs: Iterable[Expr]) -> Iterator[Expr]:
-    """Split conditions at each outer `and`, so that a message can name the part that failed."""
-    for expr in exprs:
-        if isinstance(expr.tree, ast.BoolOp) and isinstance(expr.tree.op, ast.And):
-            yield from _conjuncts(Expr(ast.unparse(part), part, expr.at) for part in expr.tree.values)
-        else:
-            yield expr
-
-
-def _check(values: Expressions, op: str, conditions: Iterable[Expr]) -> None:
-    for expr in conditions:
-        holds = values.integer(expr)
-        lead, found = "the kernel requires" if op == "REQUIRE" else "it needs", values.values_in(expr)
-        values.code.check(op, holds, f"{lead} {quote(expr.text)}" + f", and the call has {found}" * bool(found))
-        if holds == 0:
-            return  # As with `and`, what follows may make no sense for this variant.
 
 
 def check_dtype(values: Expressions, array: Array, accepted: Sequence[str]) -> None:

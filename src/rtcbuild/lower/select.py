@@ -7,10 +7,11 @@ import math
 from collections.abc import Sequence
 from itertools import combinations, product
 
-from rtcbuild.lower.assembler import MAX_RANK, Assembler, Operand
+from rtcbuild.lower.assembler import MAX_RANK, MAX_REGISTERS, Assembler, Operand
 from rtcbuild.lower.describe import shape_text
 from rtcbuild.lower.expressions import Convert, Expressions
 from rtcbuild.lower.interface import Interface, Place, Slot, is_given, is_open, keys_of
+from rtcbuild.lower.strides import must_step_by_one
 from rtcbuild.plan.variants import Scope
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.instructions import ABSENT, ARRAY, BYTES, INTEGER, NUMBER, WANTED
@@ -34,6 +35,8 @@ def select_program(interface: Interface) -> str:
             values.key(axis)
     for array in interface.passed:
         _check_array(code, interface.slot[array.name], array)
+        if must_step_by_one(interface, array):
+            _check_last_stride(values, array)
     for name in interface.places:
         starred = [place for place in interface.binders(name) if place.dim.starred]
         for one, other in combinations(starred, 2):
@@ -42,7 +45,16 @@ def select_program(interface: Interface) -> str:
         if name in interface.dimensions:
             _check_dimension(values, name)
     if interface.kernel.args is not None:
-        for first, second in combinations(interface.passed, 2):
+        pairs = [pair for pair in combinations(interface.passed, 2) if {array.role for array in pair} != {"in"}]
+        if len(pairs) > code.room:
+            written = sum(array.role != "in" for array in interface.passed)
+            raise error(
+                interface.kernel.at,
+                f"{quote(interface.kernel.name)} writes {written} of its {len(interface.passed)} arrays. Each of those "
+                f"is checked for overlap with every other array, which takes {len(pairs):,} steps, and a call's checks "
+                f"may take {MAX_REGISTERS:,} in all; pass fewer and larger arrays",
+            )
+        for first, second in pairs:
             _check_apart(interface, code, first, second)
     for position, axis in enumerate(interface.kernel.axes):
         code.emit("KEY", position, values.key(axis))
@@ -87,6 +99,16 @@ def _check_array(code: Assembler, slot: int, array: Array) -> None:
         code.emit("CHECK_CONTIGUOUS", slot, message=message)
 
 
+def _check_last_stride(values: Expressions, array: Array) -> None:
+    slot, name = values.interface.slot[array.name], array.name
+    message = (
+        f"'{name}' has shape {{s{slot}}} and strides {{t{slot}}}, and the kernel is not given its last stride, "
+        "which must then be 1; pass a contiguous array"
+    )
+    with values.code.only_if(values.is_present(array)):
+        values.code.emit("REQUIRE_EQUAL", values.stride_at(Place(array, len(array.dims or ()) - 1)), 1, message=message)
+
+
 def _check_dimension(values: Expressions, name: str) -> None:
     interface, code = values.interface, values.code
     binders, bound = interface.binders(name), interface.is_bound(name)
@@ -117,8 +139,6 @@ def _check_groups(interface: Interface, code: Assembler, first: Place, second: P
 
 
 def _check_apart(interface: Interface, code: Assembler, first: Array, second: Array) -> None:
-    if first.role == second.role == "in":
-        return
     written, other = (first, second) if second.role == "in" else (second, first)
     aliased = (first.name in second.alias or second.name in first.alias) and not (first.zeroed or second.zeroed)
     remedy = "pass either the very same elements or a separate array" if aliased else "pass a separate array"

@@ -56,9 +56,11 @@ class _Request:
         )
         shape, strides = self._view()
         lists = {"shape": shape, "strides": strides}
-        lists["element_strides"] = self._list("element_strides", spec.element_strides, len(shape), 1, 8) or [1] * len(
-            shape
-        )
+        steps = self._list("element_strides", spec.element_strides, len(shape), 1, 8)
+        lists["element_strides"] = steps or [1] * len(shape)
+        if steps and not settings["interleave"]:
+            rule = f"the last of 'element_strides' must be 1, not {steps[-1]}: without 'interleave' the GPU ignores it"
+            self._rule(self._between(steps[-1], 1, 1), rule)
         channels: Operand = 0
         pixels: Operand = 0
         if spec.im2col:
