@@ -86,7 +86,9 @@ def test_last_stride_that_the_kernel_is_not_given_must_be_one(ops, driver, zeros
 
 def test_failed_require_shows_every_value_even_behind_a_branch(ops, zeros, refused):
     x = zeros((3, 37))[:, :30]
-    with refused("aligned(b, 4 * step)=1, cols=30, m=5, pitch=37, present(b)=1, spare=7, step=two (2), stride(x, 0)=37"):
+    with refused(
+        "aligned(b, 4 * step)=1, cols=30, m=5, pitch=37, present(b)=1, spare=7, step=two (2), stride(x, 0)=37"
+    ):
         ops.guarded(x, zeros(5))
     with refused("TILE=wide, TILE.width=24, cols=30, parts=0, rows=3"):
         ops.guarded(x)

@@ -129,6 +129,8 @@ class CompilingStore:
                     self._records[name] = images.one_of_record(kernel, [self.kernel(one) for one in kernel.one_of])
                 else:
                     self._records[name] = images.assemble(kernel, self._signature(kernel), self._tuning(kernel))[0]
+                    for warning in checks.ignored(kernel):
+                        Listener().warning(warning)
             return self._records[name]
 
     def group(

@@ -111,6 +111,7 @@ class Stages:
             variants = self._variants[kernel.name]
             units = grouper.units(variants, chosen)
             self._idle += checks.idle_axes(kernel, {m.rendered.names for unit in units for m in unit.members})
+            self._idle += checks.ignored(kernel)
             own = units[(index - 1 - len(self._units)) % count :: count]
             self._units += units
             # Without `args` the call comes from compiled code, so every shard needs the variants that tell it.
