@@ -159,13 +159,13 @@ class CompilingStore:
         """Compile every listed variant."""
         return () if self._kernels[kernel].one_of else self._make(*self._listed(self._kernels[kernel]))
 
-    def output_programs(self, kernel: str, labels: Mapping[str, Label]) -> list[str]:
-        """Return the programs that size the outputs of the variants with these labels, and compile nothing."""
+    def output_programs(self, kernel: str, labels: Mapping[str, Label]) -> list[tuple[Mapping[str, Label], str]]:
+        """Return the variants that have these labels, each with a program that sizes its outputs. Compile nothing."""
         found = self._kernels[kernel]
         interface, target = lower.Interface(found), self._listed(found)[0][0].targets[0]
         choices = product(*([labels[axis.name]] if axis.name in labels else axis.labels for axis in found.axes))
         variants = (variant(found, choice, [target]) for choice in choices)
-        return [lower.outputs_program(interface, one.scope(target)) for one in variants if one]
+        return [(one.labels, lower.outputs_program(interface, one.scope(target))) for one in variants if one]
 
     def close(self) -> None:
         _close_spare()

@@ -26,7 +26,7 @@ class ShapeFunction:
         self._store, self._record, self._arithmetic = store, record, arithmetic
         self._call = Call(record)
         self._axes = {axis.name: axis for axis in record.axes}
-        self._programs: dict[str, Sequence[str]] = {}
+        self._programs: dict[str, Mapping[str, list[str]]] = {}
 
     def outputs(self, given: Mapping[str, Any], unknown: Callable[[str], Any]) -> dict[str, tuple[list[Any], str]]:
         """Return the shape and dtype of each output to allocate. Raises ArgumentError for a call it cannot take.
@@ -38,11 +38,12 @@ class ShapeFunction:
         keys = Evaluation(list(slots), self._arithmetic).run(self._record.call["select"]).keys
         # An axis that a symbol chooses is settled only if the outputs depend on it, since that specialises the trace.
         found = self._of_variants(slots, self._labels(keys, unlisted, settle=False))
-        if len(found) != 1:
+        if not found or any(len(answers) > 1 for answers in found.values()):
             found = self._of_variants(slots, labels := self._labels(keys, unlisted, settle=True))
             if not found:
                 raise ArgumentError(f"there is no variant {variant_name(self._record.name, labels)}")
-        return {name: self._agreed(name, [outputs[name] for outputs in found], unknown) for name in found[0]}
+        every = [outputs for answers in found.values() for outputs in answers.values()]
+        return {name: self._agreed(name, [outputs[name] for outputs in every], unknown) for name in every[0]}
 
     def _filled(self, slot: Mapping[str, Any], value: Any, unlisted: list[Label]) -> Any:
         if slot["kind"] == "array" and isinstance(value, bool):
@@ -74,11 +75,11 @@ class ShapeFunction:
                 labels[axis.name] = key if slot.get("open") else _label(axis, slot["keys"], key, unlisted)
         return labels
 
-    def _of_variants(self, slots: Sequence[Any], labels: Mapping[str, Label]) -> list[_Outputs]:
-        """Return the different answers of the variants that have these labels and take the call."""
-        found: dict[str, _Outputs] = {}
+    def _of_variants(self, slots: Sequence[Any], labels: Mapping[str, Label]) -> dict[str, dict[str, _Outputs]]:
+        """Return, by tune labels, the different answers of the variants that have these labels and take the call."""
+        found: dict[str, dict[str, _Outputs]] = {}
         refusals = []
-        for program in self._programs_for(labels):
+        for program, tunings in self._programs_for(labels).items():
             try:
                 planned = Evaluation(list(slots), self._arithmetic).run(program).slots
                 outputs = {
@@ -89,19 +90,24 @@ class ShapeFunction:
             except ArgumentError as error:
                 refusals.append(error)
             else:
-                found.setdefault(repr(outputs), outputs)  # Comparing symbols would specialise on them.
+                for tuning in tunings:  # By text, since comparing symbols would specialise on them.
+                    found.setdefault(tuning, {})[repr(outputs)] = outputs
         if refusals and not found:
             raise refusals[-1]
-        return list(found.values())
+        return found
 
-    def _programs_for(self, labels: Mapping[str, Label]) -> Sequence[str]:
+    def _programs_for(self, labels: Mapping[str, Label]) -> Mapping[str, list[str]]:
         key, store, name = repr(labels), self._store, self._record.name
         if key not in self._programs:
             if hasattr(store, "output_programs"):  # It would have to compile its images.
                 programs = store.output_programs(name, labels)
             else:
-                programs = (image._program for image in store.images(name) if matches(image.axes, labels))
-            self._programs[key] = list(dict.fromkeys(programs))
+                programs = ((one.axes, one._program) for one in store.images(name) if matches(one.axes, labels))
+            found: dict[str, list[str]] = {}
+            for axes, program in programs:
+                tuning = [axes[axis.name] for axis in self._record.axes if axis.kind == "tune"]
+                found.setdefault(program, []).append(repr(tuning))
+            self._programs[key] = found
         return self._programs[key]
 
     def _agreed(
