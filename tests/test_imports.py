@@ -17,7 +17,6 @@ ORDER = [
 SOURCES = {path: path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in sorted(PACKAGE.rglob("*.py"))}
 
 KNOWN_CIRCLES = [
-    {f"rtcbuild.runtime.{name}" for name in ("arguments", "device", "libraries", "memory")},
     {f"rtcbuild.runtime.{name}" for name in ("records", "targets")},
 ]
 

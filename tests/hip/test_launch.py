@@ -77,6 +77,12 @@ def test_device_is_described_from_hips_answers(driver):
     assert (second.capability, second.sm_count, rtcbuild.Device.count()) == ("gfx90a", 104, 2)
 
 
+def test_cuda_array_is_refused(driver, bundle):
+    x = DLPackArray.of(driver, [1], "float32")
+    with pytest.raises(rtcbuild.ArgumentError, match=r"'x' is on a CUDA device.*AMD's driver"):
+        rtcbuild.load(bundle).axpy(1, x, x)
+
+
 def test_launch_carries_its_arguments_to_the_gfx942_image(driver, bundle):
     ops, x, y = rtcbuild.load(bundle), *(RocmArray.of(driver, range(1000), "float32") for _ in range(2))
     expect_parameters(driver, 4, 8, 8, 8)

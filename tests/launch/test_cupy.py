@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.support.arrays import InterfaceArray
+import rtcbuild
+from tests.support.arrays import DLPackArray, InterfaceArray
 
 SOURCE = "__global__ void copy(const void* x, void* y, long long step) {}"
 SPEC = """
@@ -24,27 +25,34 @@ kernels:
 """
 
 
-@pytest.fixture
-def cupy(driver, monkeypatch):
+@pytest.fixture(params=["12.0.0", "14.2.0"])
+def cupy(request, driver, monkeypatch):
     streams, current = {}, [0]
+
+    @contextlib.contextmanager
+    def device(index):
+        current.append(index)
+        yield
+        current.pop()
+
+    def get_current_stream(*index):
+        assert not (index and request.param == "12.0.0"), "it takes no device before CuPy 13"
+        return SimpleNamespace(ptr=streams.get(index[0] if index else current[-1], 0))
 
     class Array(InterfaceArray):
         shape = property(lambda self: self.host.shape)
         strides = property(lambda self: self.host.strides)
         dtype = property(lambda self: self.host.dtype)
         data = property(lambda self: SimpleNamespace(ptr=self.address, device_id=self.device_index))
-
-        @property
-        @contextlib.contextmanager
-        def device(self):
-            current.append(self.device_index)
-            yield
-            current.pop()
+        device = property(lambda self: device(self.device_index))
 
     cupy = SimpleNamespace(
         ndarray=Array,
         empty=lambda shape, dtype: Array.of(driver, np.zeros(shape, dtype), device=current[-1]),
-        cuda=SimpleNamespace(get_current_stream=lambda device: SimpleNamespace(ptr=streams.get(device, 0))),
+        cuda=SimpleNamespace(
+            get_current_stream=get_current_stream, Device=device, runtime=SimpleNamespace(is_hip=False)
+        ),
+        __version__=request.param,
         streams=streams,
     )
     monkeypatch.setitem(sys.modules, "cupy", cupy)
@@ -60,6 +68,32 @@ def test_array_launches_on_its_devices_current_stream_and_gets_an_array_back(ops
         assert (type(y), y.shape, y.dtype, y.device_index) == (cupy.ndarray, (4,), dtype, 1)
         assert (launch.pointer(0), launch.pointer(1), launch.scalar(2, "i8")) == (x.address, y.address, -3)
         assert (launch.device, launch.stream) == (1, cupy.streams[1])
+
+
+def test_array_of_cupy_for_rocm_is_refused(ops, driver, cupy, refused):
+    cupy.cuda.runtime.is_hip = True
+    with refused("'x'", "ROCm", "RTCBUILD_DRIVER"):
+        ops.copy(cupy.ndarray.of(driver, np.zeros(4, "float32")))
+
+
+def test_call_on_other_arrays_cannot_escape_cupys_capture(ops, driver, cupy, zeros, refused):
+    host = np.zeros(4, "float32")
+    own, others = (
+        cupy.ndarray.of(driver, host),
+        [host, rtcbuild.to_device(host), zeros(4), DLPackArray.of(driver, host)],
+    )
+    cupy.streams[0] = stream = driver.stream()
+    for other in others:
+        ops.copy(other)
+    with driver.capture(stream):
+        for other in others:
+            with refused("copy", "CuPy is capturing", "stream="):
+                ops.copy(other)
+        with refused("CuPy is capturing"):
+            others[1].fill_bytes(0)
+        for call in (lambda: ops.copy(others[1], y=own), lambda: ops.copy(others[1], stream=stream)):
+            call()
+            assert (driver.last.stream, driver.last.captured) == (stream, True)
 
 
 def test_array_that_no_kernel_can_read_is_refused(ops, driver, cupy, refused):

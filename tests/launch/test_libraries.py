@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rtcbuild
-from tests.support.arrays import DTYPES, DLPackArray, InterfaceArray, OldDLPackArray, read_array
+from tests.support.arrays import DTYPES, DLPackArray, InterfaceArray, OldDLPackArray, read_array, tensor_in
 from tests.support.driver import NOT_READY
 
 SOURCE = """
@@ -132,6 +132,46 @@ def test_foreign_array_is_held_until_its_launch_has_run(ops, driver):
     assert memory() is not None
     ops.twice(DLPackArray.of(driver, VALUES))
     assert memory() is None
+
+
+WAITS = {
+    "device": lambda device: device.synchronize(),
+    "stream": lambda device: device.stream().synchronize(),
+    "event": lambda device: device.event().synchronize(),
+    "copy": lambda device: rtcbuild.DeviceArray(1, "int8").numpy(),
+}
+
+
+@pytest.mark.parametrize("wait", WAITS)
+def test_wait_lets_go_of_every_foreign_array_whose_launch_has_run(ops, driver, wait):
+    arrays = [DLPackArray.of(driver, VALUES) for _ in range(3)]
+    memories = [weakref.ref(x.host.base) for x in arrays]
+    driver.fail("cuEventQuery", NOT_READY, times=4)
+    while arrays:
+        ops.twice(arrays.pop(0))
+    WAITS[wait](rtcbuild.Device())
+    assert [memory() is None for memory in memories] == [False, True, True]
+
+
+def test_array_of_the_other_vendor_is_refused(ops, driver, library, refused):
+    class OnRocm(library):
+        def _capsule(self, max_version):
+            capsule = super()._capsule(max_version)
+            tensor_in(capsule).device_type = 10
+            return capsule
+
+    class SaysRocm(DLPackArray):
+        def __dlpack_device__(self):
+            return 10, 0
+
+    for kind in (OnRocm, SaysRocm):
+        with refused("'x'", "ROCm", "NVIDIA's driver"):
+            ops.twice(kind.of(driver, VALUES))
+
+
+def test_too_few_arguments_show_the_call(ops, zeros, refused):
+    with refused("'y'", "missing", "The call is add(x"):
+        ops.add(zeros(3))
 
 
 def test_empty_array_launches_nothing(ops, driver, kind):

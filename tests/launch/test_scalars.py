@@ -2,6 +2,8 @@
 
 import enum
 import math
+from decimal import Decimal
+from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
@@ -101,7 +103,23 @@ def test_narrow_float_is_rounded_to_the_nearest_even(arrives, dtype):
     at = np.unique(np.r_[:20, np.linspace(0, len(finite) - 2, 150).astype(int)])
     ties = finite[at] + (finite[at + 1] - finite[at]) / 2
     values = np.concatenate([finite[at], finite[-1:], ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), -ties])
+    values = values[(values == 0) | (values.astype(dtype) != 0)]
     assert arrives(dtype, values.tolist()) == values.astype(dtype).tobytes()
+
+
+@pytest.mark.parametrize("dtype", [*(name for name in FLOATS if name != "float64"), "complex64"])
+def test_number_that_would_become_zero_is_refused(ops, arrives, refused, dtype):
+    least = float(ml_dtypes.finfo(dtype).smallest_subnormal)
+    assert arrives(dtype, [0.51 * least]) == np.array([least], dtype).tobytes()
+    for value in [least / 2, -least / 2, 5e-324, *[complex(1, least / 2)] * ("complex" in dtype)]:
+        with refused("'value'", "would become zero"):
+            ops.store(value, T=dtype)
+
+
+def test_exact_number_that_no_double_holds_is_refused(ops, refused):
+    for value in (Fraction(1, 10**400), Decimal("1e-400")):
+        with refused("'value'", "would become zero"):
+            ops.store(value, T="float64")
 
 
 def test_double_is_rounded_to_half_only_once(arrives):

@@ -1,13 +1,12 @@
 """Real torch tensors. They are in the host's memory, and a subclass claims that it is the GPU's."""
 
-import ctypes
 from types import SimpleNamespace
 
 import pytest
 
-from tests.support.arrays import CUDA, ExchangeTable, exchange_capsule, table_in
+from tests.support.arrays import exchange_capsule
 from tests.support.needs import need_module
-from tests.support.tensors import MISREAD
+from tests.support.tensors import MISREAD, relabelled_table
 
 SOURCE = "__global__ void copy(const void* x, void* y, float* total, float by) {}"
 SPEC = """
@@ -28,24 +27,6 @@ kernels:
 @pytest.fixture(scope="module")
 def torch():
     return need_module("torch")
-
-
-def relabelled_table(torch, device=0):
-    real, types = table_in(torch.Tensor.__dlpack_c_exchange_api__), dict(ExchangeTable._fields_)
-    describe_on_host = ctypes.cast(real.describe, ctypes.PYFUNCTYPE(ctypes.c_int, *types["describe"]._argtypes_))
-
-    def describe(tensor, out):
-        failed = describe_on_host(tensor, out)
-        out[0].device_type, out[0].device = CUDA, device
-        return failed
-
-    def current_stream(_device_type, device, out):
-        out[0] = torch.cuda.current_stream(device).cuda_stream
-        return 0
-
-    table = ExchangeTable.from_buffer_copy(real)
-    table.describe, table.current_stream = types["describe"](describe), types["current_stream"](current_stream)
-    return table
 
 
 @pytest.fixture(params=["exchange table", "before torch 2.10"])

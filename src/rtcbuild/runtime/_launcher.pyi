@@ -61,6 +61,12 @@ def drive(device: int, function: str, what: str | None, arguments: tuple[int | N
     `what` words the DriverError. Without it, the driver's error code is returned instead.
     """
 
+def check_captures(device: int, stream: int, /) -> None:
+    """Refuse a stream that the caller did not name, if torch or CuPy is capturing another."""
+
+def check_place(device_type: int, /) -> None:
+    """Refuse a kind of device, by DLPack's number, that the driver cannot reach."""
+
 def describe_capsule(capsule: object, /) -> Description: ...
 def make_capsule(owner: object, description: Description, versioned: bool, /) -> object: ...
 def is_exchange_table(table: object, /) -> bool: ...

@@ -8,15 +8,26 @@ from __future__ import annotations
 import sys
 
 from rtcbuild.runtime.errors import ArgumentError, Error
-from rtcbuild.runtime.libraries import OWN, library_for
+from rtcbuild.runtime.libraries import capturing_libraries, library_for
+from rtcbuild.runtime.streams import as_stream, kind_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-    from rtcbuild.runtime.libraries import Request
+    from rtcbuild.runtime.library import Request
 
-__all__ = ["allocate_alone", "as_bytes", "as_number", "as_stream", "blamed", "library_for", "refuse_as_array"]
+__all__ = [
+    "allocate_alone",
+    "as_bytes",
+    "as_number",
+    "as_stream",
+    "blamed",
+    "capturing_libraries",
+    "library_for",
+    "refuse_as_array",
+    "refuse_escape",
+]
 
 
 def blamed(name: str, error: Exception) -> Exception:
@@ -42,8 +53,11 @@ def as_number(value: Any) -> int | float | complex:
     if hasattr(type(value), "__index__"):
         return int(value.__index__())
     if hasattr(type(value), "__float__"):
-        return float(value)
-    raise ArgumentError(f"is {_kind(value)}, and must be a number")
+        number = float(value)
+        if number == 0 and value != 0 and hasattr(value, "as_integer_ratio"):
+            raise ArgumentError(f"is {value}, which would become zero as a float64; scale it into range")
+        return number
+    raise ArgumentError(f"is {kind_of(value)}, and must be a number")
 
 
 def as_bytes(value: Any) -> bytes:
@@ -57,33 +71,22 @@ def as_bytes(value: Any) -> bytes:
     try:
         return memoryview(value).tobytes()
     except TypeError:
-        raise ArgumentError(f"is {_kind(value)}, and must be a NumPy record, a ctypes structure or bytes") from None
-
-
-def as_stream(stream: Any) -> tuple[int, int]:
-    """Return a stream's handle, and its device or -1."""
-    handle = stream
-    for name in ("cuda_stream", "ptr", "__cuda_stream__"):  # torch's, CuPy's, and the protocol.
-        if hasattr(stream, name) and not hasattr(stream, "shape"):
-            handle = getattr(stream, name)
-            if name == "__cuda_stream__":
-                handle = (handle() if callable(handle) else handle)[1]
-            break
-    if isinstance(handle, bool) or not isinstance(handle, int) or not 0 <= handle < 2**64:
-        raise ArgumentError(f"is {_kind(stream)}, and must be a stream of torch, CuPy or rtcbuild, or its handle")
-    device = getattr(stream, "device_index", getattr(stream, "device_id", -1))
-    return int(handle), device if isinstance(device, int) else -1
+        raise ArgumentError(f"is {kind_of(value)}, and must be a NumPy record, a ctypes structure or bytes") from None
 
 
 def refuse_as_array(value: object) -> NoReturn:
-    raise ArgumentError(f"is {_kind(value)}, and must be an array of torch, CuPy, NumPy or another DLPack library")
+    raise ArgumentError(f"is {kind_of(value)}, and must be an array of torch, CuPy, NumPy or another DLPack library")
+
+
+def refuse_escape(library: Any) -> NoReturn:
+    raise ArgumentError(
+        f"{library.name} is capturing a graph, and this work would run at once on another stream and be left out of "
+        f"it; pass {library.name}'s arrays, or stream= with the stream that you mean"
+    )
 
 
 def allocate_alone(request: Request) -> object:
     """Allocate an output of a call that has no array to go by."""
-    return OWN.allocate(None, request)
+    from rtcbuild.runtime.memory import DeviceArray
 
-
-def _kind(value: object) -> str:
-    name = type(value).__name__
-    return repr(value) if isinstance(value, (int, float)) else f"a{'n' * (name[:1].lower() in 'aeio')} {name}"
+    return DeviceArray._allocate(request)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import struct
+from collections import deque
 
 from rtcbuild.runtime.errors import ArgumentError, Error
 from rtcbuild.runtime.extension import launcher
+from rtcbuild.runtime.streams import handle_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -70,6 +72,7 @@ class Device:
 
     def synchronize(self) -> None:
         launcher.drive(self.index, "synchronize", "waiting for the GPU", ())
+        release_finished()
 
     def stream(self) -> Stream:
         return Stream(self)
@@ -136,16 +139,6 @@ class Stream(Resource):
         return 0, self.handle
 
 
-class ForeignStream:
-    """A bare handle, in the form that other libraries take."""
-
-    def __init__(self, handle: int) -> None:
-        self._handle = handle
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self._handle
-
-
 class Event(Resource):
     """A point in a stream."""
 
@@ -159,6 +152,7 @@ class Event(Resource):
 
     def synchronize(self) -> None:
         launcher.drive(self.device_index, "event_synchronize", "waiting for an event", (self.handle,))
+        release_finished()
 
     def done(self) -> bool:
         (code,) = launcher.drive(self.device_index, "event_query", None, (self.handle,))
@@ -180,17 +174,34 @@ def _check_event(event: object, method: str) -> None:
         raise ArgumentError(f"{method}(): {event!r} is not an event of rtcbuild; make one with Device.event()")
 
 
-def handle_of(stream: object) -> int:
-    from rtcbuild.runtime.arguments import as_stream
-
-    try:
-        return 0 if stream is None else as_stream(stream)[0]
-    except ArgumentError as error:
-        raise ArgumentError(f"'stream' {error}") from None
-
-
 def wait_for(device: int, stream: int) -> None:
     launcher.drive(device, "stream_synchronize", "waiting for the GPU", (stream,))
+    release_finished()
+
+
+# Arrays of libraries that do not know of our streams, each with an event that follows the launch that uses it.
+_in_use: deque[tuple[Event, object]] = deque()
+
+
+def keep_until_done(device: int, stream: int, owners: object) -> None:
+    event = Event(device, timing=False)
+    event.record(stream)
+    _in_use.append((event, owners))
+    release_finished(stop_early=True)
+
+
+def release_finished(*, stop_early: bool = False) -> None:
+    """Let go of what finished launches used. A call stops at the first unfinished one, so that it stays quick."""
+    for _ in range(len(_in_use)):
+        try:
+            event, _ = entry = _in_use.popleft()
+        except IndexError:  # Another thread was quicker.
+            return
+        if launcher.drive(event.device_index, "event_query", None, (event.handle,))[0] == _NOT_READY:
+            if stop_early:
+                _in_use.appendleft(entry)
+                return
+            _in_use.append(entry)
 
 
 def is_capturing(device: int, stream: int) -> bool:

@@ -6,24 +6,16 @@ Each such array is replaced by a `Borrowed` one, and the call is then made again
 from __future__ import annotations
 
 import sys
-from collections import deque
 
 from rtcbuild.runtime import dtypes
-from rtcbuild.runtime.arguments import as_stream, blamed, refuse_as_array
-from rtcbuild.runtime.device import Event, is_capturing, order, wait_for
+from rtcbuild.runtime.arguments import blamed, refuse_as_array
+from rtcbuild.runtime.device import is_capturing, keep_until_done, order, wait_for
 from rtcbuild.runtime.errors import ArgumentError, DriverError
 from rtcbuild.runtime.extension import launcher
-from rtcbuild.runtime.libraries import (
-    CUPY,
-    DESCRIBED,
-    INDIRECT,
-    OWN,
-    TORCH,
-    Library,
-    is_immutable,
-    library_for,
-)
-from rtcbuild.runtime.memory import ON_A_GPU, TYPESTRS, Allocation, DeviceArray, copy_in, copy_out, reach
+from rtcbuild.runtime.libraries import CUPY, DESCRIBED, INDIRECT, TORCH, is_immutable, library_for, torch_library
+from rtcbuild.runtime.library import OWN, ROCM, Library
+from rtcbuild.runtime.memory import TYPESTRS, Allocation, DeviceArray, copy_in, copy_out, reach
+from rtcbuild.runtime.streams import as_stream
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,28 +23,21 @@ if TYPE_CHECKING:
     from typing import Any
 
     from rtcbuild.runtime._launcher import Description
-    from rtcbuild.runtime.libraries import Request
+    from rtcbuild.runtime.library import Request
     from rtcbuild.runtime.programs import Call
 
 _DEVICE_OF_POINTER = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, and HIP's too.
-
-# Arrays of libraries that do not know of our stream, each kept until the launch that reads it has run.
-_in_use: deque[tuple[Event, list[object]]] = deque()
-
-
-class _Lender(Library):
-    def allocate(self, like: Any, request: Request) -> Any:
-        return like.allocate(request)
+_NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
 
 
 class Borrowed:
-    """An array as the launcher reads it. `allocate` makes the call's outputs."""
+    """An array as the launcher reads it. `_allocate` makes the call's outputs."""
 
-    _rtcbuild_library = _Lender()
+    _rtcbuild_library = Library()
 
     def __init__(self, description: Description, allocate: Callable[[Request], object], owner: object) -> None:
         self._description = description
-        self.allocate = allocate
+        self._allocate = allocate
         self.owner = owner
 
 
@@ -73,10 +58,7 @@ class _Operand:
             self.stream = self.library.current_stream(self.device)
         elif hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
             place, self.device = map(int, array.__dlpack_device__())
-            if place not in ON_A_GPU:
-                raise ArgumentError(
-                    f"is on {'the cpu' if place in (1, 3) else 'another kind of device'}; move it to the GPU"
-                )
+            launcher.check_place(place)
         elif self.how == INDIRECT and (interface := getattr(array, "__cuda_array_interface__", None)):
             self.description = _describe_interface(interface)
             self.device, self.stream = self.description[2], interface.get("stream")
@@ -101,6 +83,10 @@ def call_with_foreign_arrays(
     ]
     operands.sort(key=lambda operand: call.names.index(operand.name))
     given = dict(zip(keywords, values[count:], strict=True)).get("stream")
+    if not dry and any(operand.how == TORCH for operand in operands) and torch_library().is_watched():
+        from rtcbuild.runtime.torch_watched import call_in_sight
+
+        return call_in_sight(function, call, names, values)
     launch = _Launch(call, operands, None if given is None else _named(call, "stream", lambda: as_stream(given)))
 
     replaced = list(values)
@@ -143,7 +129,14 @@ class _Launch:
                 where = f"{name} is on device {device}, but {placed[0][0]} is on device {self.device}"
                 raise ArgumentError(f"{call.kernel}(): {where}; move them to one device")
         streams = [operand.stream for operand in operands if operand.stream is not None]
+        # Whichever array comes first, a capture gets the launch.
+        streams.sort(key=lambda handle: not is_capturing(self.device, handle))
         self.stream = stream[0] if stream else streams[0] if streams else 0
+        if not stream:
+            try:
+                launcher.check_captures(self.device, self.stream)
+            except ArgumentError as error:
+                raise ArgumentError(f"{call.kernel}(): {error}") from None
         # With `stream=`, the order against a library's current stream is the caller's to keep, as in any other call.
         self._others = {o.stream for o in operands if o.stream is not None and not (stream and o.library)}
         self._model = next((operand for operand in operands if not operand.is_numpy), operands[0])
@@ -156,10 +149,13 @@ class _Launch:
             )
 
     def borrow(self, dry: bool) -> list[tuple[_Operand, Borrowed]]:
-        model, stream = self._model, self.stream
+        model, stream, kernel = self._model, self.stream, self._call.kernel
 
         def allocate(request: Request) -> object:
-            return (model.library or OWN).allocate(model.array, request)
+            if model.library:
+                return model.library.allocate(model.array, request)
+            _check_width(kernel, model.array, dtypes.NAMES[request[1]])
+            return DeviceArray._allocate(request)
 
         for other in () if dry else self._others:
             order(self.device, other, stream)
@@ -189,7 +185,7 @@ class _Launch:
         if any(operand.is_numpy for operand in self._operands):
             wait_for(self.device, self.stream)
         elif self._borrowed and not is_capturing(self.device, self.stream):
-            _keep_until_done(self.device, self.stream, [borrowed.owner for _, borrowed in self._borrowed])
+            keep_until_done(self.device, self.stream, [borrowed.owner for _, borrowed in self._borrowed])
 
     def hand_over(self, output: Any) -> Any:
         """Return an output that the call allocated, in the library of its inputs."""
@@ -219,21 +215,18 @@ class _Launch:
         return staged
 
 
-def _keep_until_done(device: int, stream: int, owners: list[object]) -> None:
-    event = Event(device, timing=False)
-    event.record(stream)
-    _in_use.append((event, owners))
-    try:
-        while (oldest := _in_use.popleft())[0].done():
-            pass
-        _in_use.appendleft(oldest)
-    except IndexError:
-        pass
+def _check_width(kernel: str, model: object, dtype: str) -> None:
+    """Unless it is told otherwise, JAX cuts 64-bit numbers to 32 as it takes an array."""
+    if dtype in _NARROWED and is_immutable(type(model)) and not sys.modules["jax"].config.jax_enable_x64:
+        raise ArgumentError(
+            f"{kernel}(): JAX would cut an output of {dtype} down to {_NARROWED[dtype]}; "
+            'call jax.config.update("jax_enable_x64", True), or pass a DeviceArray as that output'
+        )
 
 
 def _capsule(array: Any, stream: int) -> object:
     # To DLPack the default stream is 1 on CUDA, and 0 on ROCm.
-    named = stream or int(array.__dlpack_device__()[0] != 10)
+    named = stream or int(array.__dlpack_device__()[0] != ROCM)
     try:
         return array.__dlpack__(stream=named, max_version=(1, 1))
     except TypeError:

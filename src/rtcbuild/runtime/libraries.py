@@ -8,94 +8,49 @@ from __future__ import annotations
 import sys
 
 from rtcbuild.runtime import dtypes
-from rtcbuild.runtime.errors import ArgumentError
 from rtcbuild.runtime.extension import launcher
+from rtcbuild.runtime.library import CUDA, ROCM, Library
+from rtcbuild.runtime.streams import ForeignStream
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
-    from rtcbuild.runtime._launcher import Description
-
-    # An output's shape, dtype code and device, and the call's stream if the caller named one.
-    Request = tuple[tuple[int, ...], int, int, int | None]
+    from rtcbuild.runtime.library import Request
+    from rtcbuild.runtime.torch_library import Torch
 
 # How the binding reads an array: native/py_binding.h.
 NOT_AN_ARRAY, INDIRECT, DESCRIBED, CUPY, EXCHANGE, TORCH = range(6)
 
 
-class Library:
-    """rtcbuild's own arrays. The other libraries differ from it where they must."""
-
-    def describe(self, array: Any) -> Description:
-        description: Description = array._description
-        return description
-
-    def current_stream(self, device: int) -> int:
-        return 0
-
-    def allocate(self, like: Any, request: Request) -> Any:
-        from rtcbuild.runtime.memory import DeviceArray
-
-        shape, code, device, _ = request
-        return DeviceArray(shape, dtypes.NAMES[code], device)
-
-    def dtype_code(self, dtype: Any) -> int:
-        name = str(dtype).removeprefix("torch.")
-        if name not in dtypes.CODES:
-            raise ArgumentError(f"has dtype {name}, which no kernel takes; convert it, or view it as integers")
-        return dtypes.CODES[name]
-
-
-class Torch(Library):
-    def __init__(self) -> None:
-        self._torch = torch = sys.modules["torch"]
-        self.empty_like, self.is_grad_enabled = torch.empty_like, torch.is_grad_enabled
-
-    def is_plain(self, kind: type) -> bool:
-        return kind in (self._torch.Tensor, self._torch.nn.Parameter)
-
-    def describe(self, array: Any) -> Description:
-        """The way in for a torch that has no exchange table. It also words what the quick way refuses."""
-        if not array.is_cuda:
-            raise ArgumentError(f"is on the {array.device.type} device; move it to the GPU")
-        if array.requires_grad and self.is_grad_enabled():
-            raise ArgumentError(
-                "requires grad, and autograd would not see this kernel; call it under torch.no_grad(), "
-                "pass .detach(), or make it an operator with rtcbuild.torch.register"
-            )
-        if array.is_conj() or array.is_neg():
-            kind, method = ("conjugate", "resolve_conj") if array.is_conj() else ("negative", "resolve_neg")
-            raise ArgumentError(f"is a {kind} view, so its memory holds other values than it shows; pass .{method}()")
-        code, address = self.dtype_code(array.dtype), array.data_ptr()
-        if address == array.storage_offset() * array.element_size() and array.numel():
-            raise ArgumentError("has no memory behind it, like a fake tensor or a freed storage; pass a real tensor")
-        return address, code, array.get_device(), False, tuple(array.shape), array.stride()
-
-    def current_stream(self, device: int) -> int:
-        return int(self._torch.cuda.current_stream(device).cuda_stream)
-
-    def allocate(self, like: Any, request: Request) -> Any:
-        shape, code, device, stream = request
-        cuda, dtype = self._torch.cuda, getattr(self._torch, dtypes.NAMES[code])
-        if stream is None or stream == self.current_stream(device):
-            return like.new_empty(shape, dtype=dtype)
-        # The allocator hands out memory that is free in the order of the current stream, and of no other.
-        with cuda.stream(cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)):
-            return like.new_empty(shape, dtype=dtype)
-
-
 class CuPy(Library):
+    name = "CuPy"
+
     def __init__(self) -> None:
         self._cupy = sys.modules["cupy"]
-        self._get_current_stream = self._cupy.cuda.get_current_stream
+        self._get_current_stream: Callable[[int], Any] = self._cupy.cuda.get_current_stream
+        if self._cupy.__version__.startswith("12."):
+            self._get_current_stream = self._on_device
+
+    def _on_device(self, device: int) -> Any:
+        """CuPy 12 tells only the current device's stream."""
+        with self._cupy.cuda.Device(device):
+            return self._cupy.cuda.get_current_stream()
+
+    def dtype_code(self, dtype: Any) -> int:
+        launcher.check_place(ROCM if self._cupy.cuda.runtime.is_hip else CUDA)
+        return super().dtype_code(dtype)
 
     def current_stream(self, device: int) -> int:
         handle: int = self._get_current_stream(device).ptr
         return handle
 
+    def stream_reader(self) -> Callable[[int], object]:
+        self._cupy.cuda.get_current_stream()  # This raises in a CuPy that cannot use the GPU.
+        return self._get_current_stream
+
     def allocate(self, like: Any, request: Request) -> Any:
-        from rtcbuild.runtime.device import ForeignStream
         from rtcbuild.runtime.memory import numpy_dtype
 
         shape, code, device, stream = request
@@ -121,8 +76,22 @@ class Exchange(Library):
         return launcher.exchange_allocate(self._table, *request[:3])
 
 
-OWN = Library()
-_known: dict[object, Library] = {}
+_known: dict[object, Any] = {}
+
+
+def torch_library() -> Torch:
+    from rtcbuild.runtime.torch_library import Torch
+
+    library: Torch = _known.get("torch") or _known.setdefault("torch", Torch())
+    return library
+
+
+def cupy_library() -> CuPy:
+    library: CuPy = _known.get("cupy") or _known.setdefault("cupy", CuPy())
+    return library
+
+
+_FRAMEWORKS = (("torch", "Tensor", TORCH, torch_library), ("cupy", "ndarray", CUPY, cupy_library))
 
 
 def library_for(kind: type) -> tuple[int, Library | None, object]:
@@ -130,14 +99,27 @@ def library_for(kind: type) -> tuple[int, Library | None, object]:
     table = getattr(kind, "__dlpack_c_exchange_api__", None)
     if own := getattr(kind, "_rtcbuild_library", None):
         return DESCRIBED, own, None
-    for module, name, how, library in (("torch", "Tensor", TORCH, Torch), ("cupy", "ndarray", CUPY, CuPy)):
+    for module, name, how, library in _FRAMEWORKS:
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):
-            return how, _known.get(module) or _known.setdefault(module, library()), table
+            return how, library(), table
     if launcher.is_exchange_table(table) and not is_immutable(kind):
         return EXCHANGE, _known.setdefault(table, Exchange(table)), table
     is_numpy = issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ()))
     # An instance may have the interface where its class has not, so only the plainest types are ruled out here.
     return INDIRECT if is_numpy or kind.__module__ != "builtins" else NOT_AN_ARRAY, None, None
+
+
+def capturing_libraries() -> list[tuple[Library, Callable[[int], object]]]:
+    """Return each imported library that can capture a graph, and its function for a device's current stream."""
+    found: list[tuple[Library, Callable[[int], object]]] = []
+    for module, _, _, make in _FRAMEWORKS:
+        try:
+            if sys.modules.get(module):
+                library = make()
+                found.append((library, library.stream_reader()))
+        except Exception:  # One that is half imported, or cannot use this GPU, captures nothing.
+            continue
+    return found
 
 
 def is_immutable(kind: type) -> bool:

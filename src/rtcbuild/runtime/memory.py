@@ -6,10 +6,11 @@ import math
 import operator
 
 from rtcbuild.runtime import dtypes
-from rtcbuild.runtime.device import Device, Resource, handle_of, order, wait_for
+from rtcbuild.runtime.device import Device, Resource, order, wait_for
 from rtcbuild.runtime.errors import ArgumentError
 from rtcbuild.runtime.extension import launcher
-from rtcbuild.runtime.libraries import OWN
+from rtcbuild.runtime.library import CUDA, MANAGED, OWN, ROCM
+from rtcbuild.runtime.streams import handle_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
     from rtcbuild.runtime._launcher import Description
+    from rtcbuild.runtime.library import Request
 
-ON_A_GPU = (2, 10, 13)  # DLPack's CUDA, ROCm and managed memory.
+_ON_A_GPU = (CUDA, ROCM, MANAGED)
 _KINDS = {"bool": "b", "int": "i", "uint": "u", "float": "f", "complex": "c"}
 # The array interface's spelling of each dtype that it has one for.
 TYPESTRS = {
@@ -89,7 +91,7 @@ def _on_host(array: Any, caller: str) -> Any:
 
     if hasattr(array, "mask") and isinstance(array, numpy.ndarray):
         raise ArgumentError(f"{caller}(): the array is masked, and a kernel would not see the mask; pass .filled()")
-    if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in ON_A_GPU:
+    if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _ON_A_GPU:
         raise ArgumentError(f"{caller}(): the array is on a GPU already, and kernels take it as it is")
     return numpy.asarray(array, order="C")
 
@@ -128,6 +130,11 @@ class DeviceArray:
         self._memory = Allocation(self.device.index, math.prod(sizes) * dtypes.SIZES[name])
         self._place(self._memory.handle, name, sizes, dense_strides(sizes))
 
+    @staticmethod
+    def _allocate(request: Request) -> DeviceArray:
+        shape, code, device, _ = request
+        return DeviceArray(shape, dtypes.NAMES[code], device)
+
     def _place(self, address: int, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
         self.ptr, self.dtype, self.shape, self.strides = address, dtype, shape, strides
         self.size = math.prod(shape)
@@ -156,6 +163,8 @@ class DeviceArray:
         if not isinstance(byte, int) or not 0 <= byte <= 255:
             raise ArgumentError(f"fill_bytes(): the byte is {byte!r}, and must be from 0 to 255")
         self._check_dense("fill_bytes")
+        if stream is None:
+            launcher.check_captures(self.device.index, 0)
         if self.nbytes:
             launcher.drive(
                 self.device.index, "fill", "filling an array", (self.ptr, byte, self.nbytes, handle_of(stream))
@@ -207,7 +216,7 @@ class DeviceArray:
         return launcher.make_capsule(self, self._description, max_version is not None and max_version[0] >= 1)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return 10 if isinstance(self.device.capability, str) else 2, self.device.index
+        return ROCM if isinstance(self.device.capability, str) else CUDA, self.device.index
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -35,8 +35,11 @@ int rtcb_overlap(const rtcb_value *a, const rtcb_value *b);
 int rtcb_same_elements(const rtcb_value *a, const rtcb_value *b);
 const char *rtcb_pack_layout(const rtcb_value *array, void *out);
 
-/* scalars.c. Returns 0 if the dtype cannot hold the value. */
+/* scalars.c. Returns 0 if the dtype cannot hold the value, RTCB_PACKED_AS_ZERO if it underflows, and otherwise 1. */
+enum { RTCB_PACKED_AS_ZERO = 2 };
 int rtcb_pack_scalar(const rtcb_value *value, int dtype, void *out);
+/* `text` is the instruction's message, which states only the dtype's range. */
+rtcb_status rtcb_refuse_underflow(rtcb_call *call, const char *text);
 
 /* message.c. Both return `status`. */
 __attribute__((format(printf, 3, 4))) rtcb_status rtcb_say(rtcb_status status, char *message, const char *format, ...);

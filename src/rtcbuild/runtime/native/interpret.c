@@ -238,7 +238,11 @@ rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program) {
         break;
       case RTCB_OP_HAS_BLOCKS: *result = rtcb_has_blocks(call); break;
 
-      case RTCB_OP_PACK_SCALAR: REFUSE_IF(!rtcb_pack_scalar(SLOT, at->b, call->buffer + at->c));
+      case RTCB_OP_PACK_SCALAR: {
+        const int packed = rtcb_pack_scalar(SLOT, at->b, call->buffer + at->c);
+        if (packed == RTCB_PACKED_AS_ZERO) return rtcb_refuse_underflow(call, program->texts[at->text]);
+        REFUSE_IF(!packed);
+      }
       case RTCB_OP_PACK_INTEGER: case RTCB_OP_PACK_REAL:
         number.kind = at->op == RTCB_OP_PACK_REAL ? RTCB_REAL : RTCB_INTEGER;
         number.integer = A;

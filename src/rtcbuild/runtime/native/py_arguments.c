@@ -72,6 +72,11 @@ static int read_passed_array(bound_call *call, const Member *member, int slot, P
   if (library->how == INDIRECT) return NEEDS_PYTHON;
   if (library->how == NOT_AN_ARRAY) return Py_XDECREF(call_helper("refuse_as_array", object, NULL)), -1;
   if (read_array(&call->core, slot, object, library, member->kinds[slot] == SLOT_INPUT ? TO_READ : TO_WRITE, &device)) return -1;
+  if (library->is_torch) {
+    call->torch = library;
+    call->tensors[call->tensor_count++] = (uint8_t)slot;
+    if (member->kinds[slot] != SLOT_INPUT) call->written[call->written_count++] = (uint8_t)slot;
+  }
   if (!call->library) call->library = library, call->first_array = slot, call->device = device;
   *mixed |= library->object != call->library->object;
   if (device == call->device) return 0;
@@ -146,6 +151,8 @@ int bind_arguments(bound_call *call, const Member *member, PyObject *pins, const
   call->library = NULL;
   call->device = -1;
   call->has_stream = 0;
+  call->tensor_count = 0;
+  call->written_count = 0;
   call->has_records = 0;
   if (place_arguments(call, member, given, options)) return -1;
   for (int i = 0; i < member->slot_count; i++) {
@@ -168,6 +175,8 @@ int bind_arguments(bound_call *call, const Member *member, PyObject *pins, const
 
   if (options[STREAM] && options[STREAM] != Py_None && read_stream(call, options[STREAM])) return blame(names.stream);
   if (mixed && !call->has_stream) return NEEDS_PYTHON;
+  const int watched = call->tensor_count ? check_torch_thread(call) : 0;
+  if (watched) return watched;
   for (int i = GRID; i <= SHARED; i++) {
     if (!options[i] || options[i] == Py_None) continue;
     int64_t *sizes = i == GRID ? core->geometry.grid : i == BLOCK ? core->geometry.block : &core->geometry.shared;
@@ -177,5 +186,7 @@ int bind_arguments(bound_call *call, const Member *member, PyObject *pins, const
     core->overrides |= 1 << (i - GRID);
   }
   if (!(core->device = open_device(call->device))) return -1;
-  return call->has_stream || !call->library ? 0 : current_stream(call->library, call->device, &core->stream);
+  if (call->has_stream) return 0;
+  if (call->library && current_stream(call->library, call->device, &core->stream)) return -1;
+  return check_captures(call->library ? call->library->object : NULL, core->device->index, core->stream);
 }

@@ -13,6 +13,7 @@ static const array_library *ask_about(PyObject *libraries, PyObject *array) {
   if (answer && PyArg_ParseTuple(answer, "iOO", &how, &object, &capsule)) {
     if (!(library = malloc(sizeof *library))) return Py_DECREF(answer), PyErr_NoMemory(), NULL;
     *library = (array_library){.how = (reading)how, .object = Py_NewRef(object), .table = exchange_table_in(capsule)};
+    library->is_torch = how == TORCH;
     if (how == TORCH && library->table) study_torch(library, array);
     else if (how == TORCH) library->how = DESCRIBED;
     if (!(address = PyLong_FromVoidPtr(library)) || PyDict_SetItem(libraries, type, address)) library = NULL;
@@ -127,25 +128,42 @@ static int check_writable(rtcb_value *value, PyObject *array, const exchange_tab
   return 0;
 }
 
+/* The table's own error says little, so torch is first asked for a better one. */
+static int refuse_undescribed(PyObject *array, const array_library *library) {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  if (library->is_torch) Py_XDECREF(PyObject_CallMethodObjArgs(library->object, names.describe, array, NULL));
+  if (!PyErr_Occurred() || !PyErr_ExceptionMatches(ArgumentError)) {
+    PyErr_Restore(type, value, traceback);
+    return type ? -1 : refuse("cannot be described by its library");
+  }
+  Py_XDECREF(type);
+  Py_XDECREF(value);
+  Py_XDECREF(traceback);
+  return -1;
+}
+
 int read_array(rtcb_call *call, int slot, PyObject *array, const array_library *library, purpose why, int *device) {
   if (library->how == DESCRIBED) return read_described(call, slot, array, library, device);
   if (library->how == CUPY) return read_cupy(call, slot, array, library, device);
   rtcb_value *value = &call->slots[slot];
   dl_tensor tensor;
   int dtype = library->has_shortcut ? describe_torch(array, &tensor) : -1;
-  if (dtype < 0) {
+  const int is_trusted = dtype >= 0;
+  if (!is_trusted) {
     if (library->table->describe(array, &tensor)) {
-      return PyErr_Occurred() ? -1 : refuse("cannot be described by its library");
+      return refuse_undescribed(array, library);
     }
     if ((dtype = dl_dtype(&tensor)) < 0) return -1;
-    if (library->has_shortcut) learn_torch(array, &tensor, dtype);
   }
   const uint64_t address = (uint64_t)(uintptr_t)tensor.data + tensor.byte_offset;
   if (set_array(value, address, dtype, tensor.rank, tensor.shape, tensor.strides)) return -1;
   *device = tensor.device;
-  if (why == JUST_MADE) return 0;
-  if (library->how == TORCH) return check_torch(value, array, library);
-  return why == TO_WRITE ? check_writable(value, array, library->table) : 0;
+  if (library->how != TORCH) return why == TO_WRITE ? check_writable(value, array, library->table) : 0;
+  if (why == JUST_MADE && (is_trusted || !library->has_shortcut)) return 0;
+  if (check_torch(value, array, library, is_trusted)) return -1;
+  if (library->has_shortcut && !is_trusted) learn_torch(array, &tensor, dtype);
+  return 0;
 }
 
 int current_stream(const array_library *library, int device, void **stream) {

@@ -8,11 +8,23 @@
 
 #include "rtcb.h"
 
+/* The headers of Python 3.12 take no reference in these, since its constants are immortal. Those of 3.10 and 3.11 are
+ * not, and one build serves all. */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#undef Py_RETURN_NOTIMPLEMENTED
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
+#define Py_RETURN_TRUE return Py_NewRef(Py_True)
+#define Py_RETURN_FALSE return Py_NewRef(Py_False)
+#define Py_RETURN_NOTIMPLEMENTED return Py_NewRef(Py_NotImplemented)
+
 /* py_module.c */
 
 #define NAMES(N)                                                                                                      \
   N(allocate) N(block) N(current_stream) N(data) N(describe) N(device_id) N(dtype) N(dtype_code) N(empty_like)        \
-  N(grid) N(group) N(is_conj) N(is_grad_enabled) N(is_neg) N(key) N(load) N(name_of) N(ptr) N(read) N(requires_grad)  \
+  N(grid) N(group) N(is_grad_enabled) N(key) N(load) N(name_of) N(ptr) N(read)                                        \
+  N(check) N(has_tangent) N(is_watched) N(mark_written) N(_current_level)                                             \
   N(shape) N(shared) N(stream) N(strides) N(_c_contiguous) N(_after) N(_before) N(_indirectly) N(_planned) N(_refusal)
 typedef struct {
 #define FIELD(name) PyObject *name;
@@ -96,6 +108,7 @@ typedef struct {
   reading how;
   PyObject *object; /* From rtcbuild.runtime.libraries; the same for all types of one library. */
   const struct exchange_table *table;
+  int is_torch;     /* Even where it has no table, and so is DESCRIBED. */
   int has_shortcut; /* py_torch.c can read it. */
 } array_library;
 
@@ -140,19 +153,12 @@ const exchange_table *exchange_table_in(PyObject *capsule);
 /* Returns the tensor's dtype, after checking that it is on a GPU. */
 int dl_dtype(const dl_tensor *tensor);
 int dl_device_type(void);
+PyObject *check_place(PyObject *self, PyObject *args);
 PyObject *describe_capsule(PyObject *self, PyObject *capsule);
 PyObject *make_capsule(PyObject *self, PyObject *args);
 PyObject *is_exchange_table(PyObject *self, PyObject *capsule);
 PyObject *exchange_stream(PyObject *self, PyObject *args);
 PyObject *exchange_allocate(PyObject *self, PyObject *args);
-
-/* py_torch.c */
-
-void study_torch(array_library *library, PyObject *tensor);
-/* Fills all but the dtype and the kind of device, and returns the dtype; or -1, with no exception, to use the table. */
-int describe_torch(PyObject *tensor, dl_tensor *found);
-void learn_torch(PyObject *tensor, const dl_tensor *truth, int dtype);
-int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *library);
 
 /* py_arguments.c */
 
@@ -169,6 +175,9 @@ typedef struct {
   PyObject *owned[RTCB_MAX_SLOTS + 8]; /* What was made for this call: at most one for each slot, and a few more. */
   const array_library *library;      /* Of the first array. */
   int owned_count, first_array, device, has_stream;
+  const array_library *torch; /* If there is any tensor. */
+  int tensor_count, written_count;
+  uint8_t tensors[RTCB_MAX_SLOTS], written[RTCB_MAX_SLOTS]; /* The slots of torch's tensors, and of those written. */
   int has_records; /* A struct was given as something that may have fields. */
 } bound_call;
 
@@ -179,6 +188,26 @@ int bind_arguments(bound_call *call, const Member *member, PyObject *pins, const
 static inline PyObject *own(bound_call *call, PyObject *object) {
   return object ? call->owned[call->owned_count++] = object : NULL;
 }
+
+/* py_torch.c */
+
+void study_torch(array_library *library, PyObject *tensor);
+/* Fills all but the dtype and the kind of device, and returns the dtype; or -1, with no exception, to use the table. */
+int describe_torch(PyObject *tensor, dl_tensor *found);
+/* Lets describe_torch take tensors like this one, which has passed check_torch. */
+void learn_torch(PyObject *tensor, const dl_tensor *truth, int dtype);
+/* `is_trusted` says that describe_torch took it. */
+int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *library, int is_trusted);
+/* For a call with tensors. Returns NEEDS_PYTHON if a tracer or its like must see the call, or one has a tangent. */
+int check_torch_thread(const bound_call *call);
+/* After a launch, raises the version of each tensor that the caller gave to be written. */
+int mark_written(const bound_call *call);
+
+/* py_captures.c */
+
+/* For a stream that the caller did not name. `own_library`, which may be NULL, is the one whose current stream it is. */
+int check_captures(PyObject *own_library, int device, void *stream);
+PyObject *check_captures_for_python(PyObject *self, PyObject *args);
 
 /* py_launcher.c */
 

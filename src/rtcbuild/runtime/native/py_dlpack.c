@@ -19,13 +19,43 @@ static const uint8_t codes[RTCB_DTYPES] = {6, 0, 0, 0, 0, 1, 1, 1, 1, 2, 4, 2, 2
 
 int dl_device_type(void) { return rtcb_driver.is_hip ? DL_ROCM : DL_CUDA; }
 
-int dl_dtype(const dl_tensor *tensor) {
-  const int place = tensor->device_type;
+/* The other vendor's address would mean nothing to this driver, or be some other array's. */
+static int check_device_type(int place) {
+  static int is_open;
   if (place != DL_CUDA && place != DL_ROCM && place != DL_CUDA_MANAGED) {
     if (place == DL_CPU || place == DL_CUDA_HOST) PyErr_SetString(ArgumentError, "is on the cpu; move it to the GPU");
     else PyErr_Format(ArgumentError, "is on another kind of device (DLPack's type %d); move it to the GPU", place);
     return -1;
   }
+  if (!is_open) {
+    char message[RTCB_MESSAGE];
+    rtcb_status status;
+    Py_BEGIN_ALLOW_THREADS
+    status = rtcb_open_driver(message);
+    Py_END_ALLOW_THREADS
+    if (status) {
+      raise_status(status, NULL, message);
+      return -1;
+    }
+    is_open = 1;
+  }
+  const int is_rocm = place == DL_ROCM;
+  if (is_rocm == (dl_device_type() == DL_ROCM)) return 0;
+  PyErr_Format(ArgumentError, "is on a %s device, but this process launches through %s driver; move it, or set "
+               "RTCBUILD_DRIVER to %s", is_rocm ? "ROCm" : "CUDA", is_rocm ? "NVIDIA's" : "AMD's",
+               is_rocm ? "libamdhip64.so" : "libcuda.so.1");
+  return -1;
+}
+
+PyObject *check_place(PyObject *self, PyObject *args) {
+  int place;
+  (void)self;
+  if (!PyArg_ParseTuple(args, "i", &place) || check_device_type(place)) return NULL;
+  Py_RETURN_NONE;
+}
+
+int dl_dtype(const dl_tensor *tensor) {
+  if (check_device_type(tensor->device_type)) return -1;
   static int last; /* The search starts where the last one ended. */
   for (int tried = 0; tried < RTCB_DTYPES && tensor->lanes == 1; tried++, last = (last + 1) % RTCB_DTYPES) {
     if (codes[last] == tensor->code && 8 * rtcb_dtype_sizes[last] == tensor->bits) return last;

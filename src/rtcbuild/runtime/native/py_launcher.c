@@ -111,7 +111,7 @@ static PyObject *launch(attempt *at, bound_call *call, const Member *member) {
   status = rtcb_launch(core);
   Py_END_ALLOW_THREADS
   if (pending && !own(call, PyObject_CallMethodObjArgs(self, names._after, pending, NULL))) return NULL;
-  if (!status) return results(call, member);
+  if (!status) return mark_written(call) ? NULL : results(call, member);
   PyObject *index = own(call, PyLong_FromLong(core->variant));
   PyObject *image = index ? own(call, PyObject_CallMethodObjArgs(at->group->choices, names.name_of, index, NULL)) : NULL;
   PyObject *text = image ? own(call, PyUnicode_FromFormat("%U: %s", image, core->message)) : NULL;

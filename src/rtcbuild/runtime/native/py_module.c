@@ -160,6 +160,8 @@ static PyObject *set_hooks(PyObject *self, PyObject *flag) {
 
 /* _launcher.pyi describes these. */
 static PyMethodDef functions[] = {
+    {"check_captures", check_captures_for_python, METH_VARARGS, NULL},
+    {"check_place", check_place, METH_VARARGS, NULL},
     {"count_devices", count_devices, METH_NOARGS, NULL},
     {"describe_capsule", describe_capsule, METH_O, NULL},
     {"describe_device", describe_device, METH_VARARGS, NULL},

@@ -1,51 +1,89 @@
-/* What reading a torch tensor needs beyond the exchange table: three checks that it leaves out, and a quicker way in. */
+/* What a call owes to torch beyond reading its tensors, and a quicker way to read them.
+ *
+ * Every rule is written in Python, in torch_library.py. This file only knows, from torch's own memory, when a rule
+ * cannot apply, so that a usual call runs no Python. Whatever it cannot know that way, it asks. */
 #include "py_binding.h"
 
 #include <dlfcn.h>
 
 /* The exchange table copies the tensor's handle, which takes the GIL twice, and for three tensors that is a tenth of a
- * launch. The getters of torch's stable C interface only read. They are a shortcut and no more: a kind of tensor takes
- * it only after they have once agreed with the table about one. */
+ * launch. The getters of torch's stable C interface only read. The last two are C++ functions that torch exports. */
 static struct {
-  int (*layout)(const void *, int32_t *), (*dtype)(const void *, int32_t *);
-  int (*device_type)(const void *, int32_t *), (*device_index)(const void *, int32_t *);
-  int (*dim)(const void *, int64_t *), (*sizes)(const void *, int64_t **), (*strides)(const void *, int64_t **);
+  int (*dtype)(const void *, int32_t *);
+  int (*device_index)(const void *, int32_t *);
+  int (*dim)(const void *, int64_t *);
+  int (*sizes)(const void *, int64_t **);
+  int (*strides)(const void *, int64_t **);
   int (*data_ptr)(const void *, void **);
-  _Bool (*requires_grad)(const void *); /* c10::TensorImpl's own, where torch exports it: the interface has none. */
+  _Bool (*requires_grad)(const void *implementation);
+  void (*bump_version)(const void *);
 } getters;
 
-typedef struct { int32_t layout, device_type, dtype; } torch_kind;
+/* What Torch.find_internals() has seen to be so in this process. `forward_ad` is NULL if it found nothing. */
+static struct {
+  Py_ssize_t keys_at, version_at; /* Offsets into a tensor's implementation. */
+  unsigned long long inference_keys; /* A thread's own dispatch keys in inference mode. They are otherwise 0. */
+  PyObject *forward_ad;              /* The globals of torch.autograd.forward_ad. */
+  PyObject *no_level;                /* Their _current_level while no tangent can exist. */
+  void *c10;
+} internals;
 
-/* By torch's code for a dtype. */
-static struct { int trusted, dtype; torch_kind kind; } learned[64];
+/* Dispatch keys tell a tensor's layout and kind of device, and whether it is negated, conjugated or a wrapper. So keys
+ * and a dtype are trusted once a tensor that has them has passed every check, and the getters agreed with the table. */
+enum { MOST_CODES = 64, KEY_SETS = 2 /* A dtype's usual tensors, and those made in inference mode. */ };
+static struct {
+  uint64_t keys[KEY_SETS];
+  int dtype, next;
+} trusted[MOST_CODES];
 
 static int find_getters(void) {
   void *library = dlopen("libtorch_cpu.so", RTLD_NOW | RTLD_NOLOAD);
-  if (library) *(void **)&getters.requires_grad = dlsym(library, "_ZNK3c1010TensorImpl13requires_gradEv");
-#define FIND(name) (*(void **)&getters.name = dlsym(library, "aoti_torch_get_" #name))
-  return library && FIND(layout) && FIND(dtype) && FIND(device_type) && FIND(device_index) && FIND(dim) &&
-         FIND(sizes) && FIND(strides) && FIND(data_ptr);
+#define FIND(name, symbol) (*(void **)&getters.name = dlsym(library, symbol))
+#define FIND_STABLE(name) FIND(name, "aoti_torch_get_" #name)
+  internals.c10 = dlopen("libc10.so", RTLD_NOW | RTLD_NOLOAD);
+  return library && internals.c10 && FIND_STABLE(dtype) && FIND_STABLE(device_index) && FIND_STABLE(dim) &&
+         FIND_STABLE(sizes) && FIND_STABLE(strides) && FIND_STABLE(data_ptr) &&
+         FIND(requires_grad, "_ZNK3c1010TensorImpl13requires_gradEv") &&
+         FIND(bump_version, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE");
+}
+
+static int find_internals(const array_library *library) {
+  static int tried;
+  if (tried) return internals.forward_ad != NULL;
+  PyObject *forward_ad, *found = PyObject_CallMethod(library->object, "find_internals", NULL);
+  /* The reference to `found` is kept, and it keeps its items. */
+  if (found && found != Py_None && find_getters() &&
+      PyArg_ParseTuple(found, "nnKO!O", &internals.keys_at, &internals.version_at, &internals.inference_keys,
+                       &PyDict_Type, &forward_ad, &internals.no_level)) {
+    internals.forward_ad = forward_ad;
+  }
+  tried = 1;
+  PyErr_Clear();
+  return internals.forward_ad != NULL;
 }
 
 /* The getters take the address of a C++ tensor, which torch keeps first in the Python object. */
 static const void *handle_of(PyObject *tensor) { return tensor + 1; }
+static const char *implementation_of(PyObject *tensor) { return *(const char *const *)handle_of(tensor); }
+static uint64_t word_of(PyObject *tensor, Py_ssize_t at) { return *(const uint64_t *)(implementation_of(tensor) + at); }
 
 void study_torch(array_library *library, PyObject *tensor) {
   /* A subclass can have no memory of its own, and the getters would then write to standard error. */
   PyObject *plain = PyObject_CallMethod(library->object, "is_plain", "O", Py_TYPE(tensor));
   PyObject *address = plain == Py_True ? PyObject_GetAttrString(tensor, "_cdata") : NULL;
-  library->has_shortcut = address && PyLong_AsVoidPtr(address) == *(void *const *)handle_of(tensor) && find_getters();
+  PyErr_Clear();
+  library->has_shortcut = find_internals(library) && address && PyLong_AsVoidPtr(address) == implementation_of(tensor);
   Py_XDECREF(plain);
   Py_XDECREF(address);
   PyErr_Clear();
 }
 
-static int get_kind(const void *handle, torch_kind *kind) {
-  return !getters.layout(handle, &kind->layout) && !getters.device_type(handle, &kind->device_type) &&
-         !getters.dtype(handle, &kind->dtype) && (size_t)kind->dtype < sizeof learned / sizeof *learned;
+static int get_code(PyObject *tensor, int32_t *code) {
+  return !getters.dtype(handle_of(tensor), code) && *code >= 0 && *code < MOST_CODES;
 }
 
-static int get_rest(const void *handle, dl_tensor *found) {
+static int get_view(PyObject *tensor, dl_tensor *found) {
+  const void *handle = handle_of(tensor);
   int64_t rank;
   if (getters.data_ptr(handle, &found->data) || getters.device_index(handle, &found->device) ||
       getters.dim(handle, &rank) || getters.sizes(handle, &found->shape) || getters.strides(handle, &found->strides)) {
@@ -57,49 +95,73 @@ static int get_rest(const void *handle, dl_tensor *found) {
 }
 
 int describe_torch(PyObject *tensor, dl_tensor *found) {
-  torch_kind kind;
-  if (!get_kind(handle_of(tensor), &kind) || !learned[kind.dtype].trusted) return -1;
-  const torch_kind *known = &learned[kind.dtype].kind;
-  if (kind.layout != known->layout || kind.device_type != known->device_type) return -1;
-  return get_rest(handle_of(tensor), found) ? learned[kind.dtype].dtype : -1;
+  int32_t code;
+  if (!get_code(tensor, &code)) return -1;
+  const uint64_t keys = word_of(tensor, internals.keys_at);
+  if (!keys || (keys != trusted[code].keys[0] && keys != trusted[code].keys[1])) return -1;
+  return get_view(tensor, found) ? trusted[code].dtype : -1;
 }
 
 void learn_torch(PyObject *tensor, const dl_tensor *truth, int dtype) {
-  torch_kind kind;
+  int32_t code;
   dl_tensor found;
-  if (!truth->data || !truth->rank || !get_kind(handle_of(tensor), &kind) || !get_rest(handle_of(tensor), &found)) return;
+  if (!truth->data || !truth->rank || !get_code(tensor, &code) || !get_view(tensor, &found)) return;
   if ((uintptr_t)found.data != (uintptr_t)truth->data + truth->byte_offset || found.device != truth->device ||
       found.rank != truth->rank || found.shape[0] != truth->shape[0]) {
     return;
   }
-  learned[kind.dtype].trusted = 1, learned[kind.dtype].dtype = dtype, learned[kind.dtype].kind = kind;
+  trusted[code].dtype = dtype;
+  trusted[code].keys[trusted[code].next] = word_of(tensor, internals.keys_at);
+  trusted[code].next = (trusted[code].next + 1) % KEY_SETS;
 }
 
-/* Consumes `answer`. */
-static int is_true(PyObject *answer) {
-  Py_XDECREF(answer); /* True and False are never freed. */
-  return answer ? answer == Py_True : -1;
+/* Calls a method of the library with `argument`, which may be NULL. Returns whether it gave True. */
+static int ask(const array_library *library, PyObject *method, PyObject *argument) {
+  PyObject *answer = PyObject_CallMethodObjArgs(library->object, method, argument, NULL);
+  const int outcome = answer ? answer == Py_True : -1;
+  Py_XDECREF(answer);
+  return outcome;
 }
 
-/* Python makes every check, and words the refusal. */
-static int check_fully(PyObject *tensor, const array_library *library) {
-  PyObject *described = PyObject_CallMethodObjArgs(library->object, names.describe, tensor, NULL);
-  Py_XDECREF(described);
-  return described ? 0 : -1;
+/* Whether this thread is certainly under no tracer, dispatch mode or transform, and no tensor has a tangent. */
+static int is_quiet(void) {
+  static _Thread_local const uint64_t *included_keys;
+  if (!internals.forward_ad) return 0;
+  /* For a thread-local variable, dlsym gives this thread's. */
+  if (!included_keys && !(included_keys = dlsym(internals.c10, "_ZN3c104impl26raw_local_dispatch_key_setE"))) return 0;
+  if (*included_keys && *included_keys != internals.inference_keys) return 0;
+  return PyDict_GetItemWithError(internals.forward_ad, names._current_level) == internals.no_level;
 }
 
-/* The exchange table hides three things that change what a tensor means. Each is asked only where it can be so. */
-int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *library) {
+int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *library, int is_trusted) {
   /* A view of a tensor without memory has its offset for an address. Real ones are seldom so low. */
-  if (value->address < UINT64_C(1) << 33 && value->count) return check_fully(tensor, library);
-  if (value->dtype < RTCB_FLOAT16) return 0;
-  const int is_complex = value->dtype == RTCB_COMPLEX64 || value->dtype == RTCB_COMPLEX128;
-  int found = library->has_shortcut && getters.requires_grad ? getters.requires_grad(*(void *const *)handle_of(tensor))
-                                                             : is_true(PyObject_GetAttr(tensor, names.requires_grad));
-  if (found > 0) found = is_true(PyObject_CallMethodObjArgs(library->object, names.is_grad_enabled, NULL));
-  if (!found && is_complex) found = is_true(PyObject_CallMethodObjArgs(tensor, names.is_conj, NULL));
-  if (!found && (is_complex || value->count == 1 || !(value->flags & RTCB_DENSE))) {
-    found = is_true(PyObject_CallMethodObjArgs(tensor, names.is_neg, NULL));
+  int is_suspect = !is_trusted || (value->address < UINT64_C(1) << 33 && value->count);
+  if (!is_suspect && getters.requires_grad(implementation_of(tensor))) {
+    is_suspect = ask(library, names.is_grad_enabled, NULL);
   }
-  return found <= 0 ? found : check_fully(tensor, library);
+  return is_suspect > 0 ? ask(library, names.check, tensor) : is_suspect;
+}
+
+int check_torch_thread(const bound_call *call) {
+  if (is_quiet()) return 0;
+  for (int i = 0; i < call->tensor_count; i++) {
+    if (ask(call->torch, names.has_tangent, call->objects[call->tensors[i]])) return PyErr_Occurred() ? -1 : NEEDS_PYTHON;
+  }
+  const int is_watched = ask(call->torch, names.is_watched, NULL);
+  return is_watched > 0 ? NEEDS_PYTHON : is_watched;
+}
+
+int mark_written(const bound_call *call) {
+  for (int i = 0; i < call->written_count; i++) {
+    PyObject *tensor = call->objects[call->written[i]];
+    const array_library *library = library_of(tensor);
+    if (!library) return -1;
+    if (!library->has_shortcut) {
+      if (ask(library, names.mark_written, tensor) < 0) return -1;
+    } else if (word_of(tensor, internals.version_at)) {
+      /* A tensor from inference mode has no counter, and torch would throw a C++ exception through this code. */
+      getters.bump_version(handle_of(tensor));
+    }
+  }
+  return 0;
 }

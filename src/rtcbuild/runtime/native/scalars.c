@@ -37,7 +37,9 @@ static int pack_real(double value, int dtype, unsigned char *out) {
     default: bits = narrow(value, 4, 3, 0);
   }
   memcpy(out, &bits, rtcb_dtype_sizes[dtype]);
-  return bits >= 0;
+  if (bits < 0) return 0;
+  const int64_t all_but_sign = (INT64_C(1) << (8 * rtcb_dtype_sizes[dtype] - 1)) - 1;
+  return value != 0 && !(bits & all_but_sign) ? RTCB_PACKED_AS_ZERO : 1;
 }
 
 static int pack_integer(const rtcb_value *value, int dtype, unsigned char *out) {
@@ -73,5 +75,15 @@ int rtcb_pack_scalar(const rtcb_value *value, int dtype, void *out) {
   if (!is_complex) return pack_real(real, dtype, out);
   const int part = dtype == RTCB_COMPLEX64 ? RTCB_FLOAT32 : RTCB_FLOAT64;
   const double imaginary = value->kind == RTCB_COMPLEX ? value->imaginary : 0;
-  return pack_real(real, part, out) && pack_real(imaginary, part, (unsigned char *)out + rtcb_dtype_sizes[part]);
+  const int first = pack_real(real, part, out);
+  const int second = pack_real(imaginary, part, (unsigned char *)out + rtcb_dtype_sizes[part]);
+  return !first || !second ? 0 : first > second ? first : second;
+}
+
+rtcb_status rtcb_refuse_underflow(rtcb_call *call, const char *text) {
+  char range[RTCB_MESSAGE];
+  rtcb_word(RTCB_BAD_ARGUMENT, call, text, NULL, 0, NULL);
+  memcpy(range, call->message, sizeof range);
+  return rtcb_say(RTCB_BAD_ARGUMENT, call->message, "%s that is not so small that it would become zero; pass 0 if that "
+                  "is meant, or give the kernel a wider type", range);
 }

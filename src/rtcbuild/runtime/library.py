@@ -1,0 +1,40 @@
+"""What the launcher asks of an array library. An ArgumentError's text here is what follows the argument's name."""
+
+from __future__ import annotations
+
+from rtcbuild.runtime import dtypes
+from rtcbuild.runtime.errors import ArgumentError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from rtcbuild.runtime._launcher import Description
+
+    # An output's shape, dtype code and device, and the call's stream if the caller named one.
+    Request = tuple[tuple[int, ...], int, int, int | None]
+
+CUDA, ROCM, MANAGED = 2, 10, 13  # DLPack's kinds of device.
+
+
+class Library:
+    """The defaults suit rtcbuild's own arrays. The other libraries differ from it where they must."""
+
+    def describe(self, array: Any) -> Description:
+        description: Description = array._description
+        return description
+
+    def current_stream(self, device: int) -> int:
+        return 0
+
+    def allocate(self, like: Any, request: Request) -> Any:
+        return like._allocate(request)
+
+    def dtype_code(self, dtype: Any) -> int:
+        name = str(dtype).removeprefix("torch.")
+        if name not in dtypes.CODES:
+            raise ArgumentError(f"has dtype {name}, which no kernel takes; convert it, or view it as integers")
+        return dtypes.CODES[name]
+
+
+OWN = Library()

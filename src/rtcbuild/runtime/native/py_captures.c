@@ -1,0 +1,81 @@
+/* Keeps a call from running at once, on another stream, while torch or CuPy is capturing a graph that would lack it. */
+#include "py_binding.h"
+
+#include "driver.h"
+
+/* A list from capturing_libraries(). Each item has a library, and its function from a device to its current stream. */
+static PyObject *libraries;
+/* The size of sys.modules when the list was made. No library can have been imported while that is unchanged. */
+static Py_ssize_t module_count = -1;
+
+static int refresh_libraries(void) {
+  static PyObject *modules;
+  if (!modules) modules = Py_NewRef(PyImport_GetModuleDict());
+  const Py_ssize_t count = PyDict_Size(modules);
+  if (count == module_count) return 0;
+  module_count = count;
+  const int imported = !!PyDict_GetItemString(modules, "torch") + !!PyDict_GetItemString(modules, "cupy");
+  if (libraries && PyList_Size(libraries) == imported) return 0;
+  module_count = -1; /* Until Python has answered, another thread must ask too. */
+  PyObject *found = call_helper("capturing_libraries", NULL, NULL);
+  if (!found) return -1;
+  PyObject *before = libraries;
+  libraries = found;
+  module_count = count;
+  Py_XDECREF(before);
+  return 0;
+}
+
+/* The function gives a handle, or an object that has one as `ptr`. */
+static int read_current_stream(PyObject *function, int device, void **stream) {
+  static PyObject *default_stream; /* CuPy's, which it gives again and again. */
+  PyObject *index = PyLong_FromLong(device);
+  PyObject *found = index ? PyObject_CallFunctionObjArgs(function, index, NULL) : NULL;
+  Py_XDECREF(index);
+  if (!found) return -1;
+  *stream = NULL;
+  if (found != default_stream) {
+    PyObject *handle = PyLong_CheckExact(found) ? Py_NewRef(found) : PyObject_GetAttr(found, names.ptr);
+    if (handle) *stream = PyLong_AsVoidPtr(handle);
+    if (handle && handle != found && !*stream && !default_stream) default_stream = Py_NewRef(found);
+    Py_XDECREF(handle);
+    if (PyErr_Occurred()) *stream = NULL;
+    if (PyErr_Occurred()) Py_CLEAR(found);
+  }
+  const int outcome = found ? 0 : -1;
+  Py_XDECREF(found);
+  return outcome;
+}
+
+static int is_capturing(void *stream) {
+  int status = 0;
+  /* The default stream cannot be captured. */
+  return stream && !rtcb_driver.stream_capturing(stream, &status) && status;
+}
+
+int check_captures(PyObject *own_library, int device, void *stream) {
+  if (refresh_libraries()) return -1;
+  PyObject *list = Py_NewRef(libraries); /* Another thread may replace it while a function below runs. */
+  int outcome = 0;
+  for (Py_ssize_t i = 0, count = PyList_Size(list); !outcome && i < count; i++) {
+    PyObject *item = PyList_GetItem(list, i), *library = PyTuple_GetItem(item, 0);
+    if (library == own_library) continue;
+    void *theirs;
+    outcome = read_current_stream(PyTuple_GetItem(item, 1), device, &theirs);
+    if (!outcome && theirs != stream && is_capturing(theirs) && !is_capturing(stream)) {
+      Py_XDECREF(call_helper("refuse_escape", library, NULL));
+      outcome = -1;
+    }
+  }
+  Py_DECREF(list);
+  return outcome;
+}
+
+PyObject *check_captures_for_python(PyObject *self, PyObject *args) {
+  int device;
+  unsigned long long stream;
+  (void)self;
+  if (!PyArg_ParseTuple(args, "iK", &device, &stream) || !open_device(device)) return NULL;
+  if (check_captures(NULL, device, (void *)(uintptr_t)stream)) return NULL;
+  Py_RETURN_NONE;
+}
