@@ -112,10 +112,13 @@ class Kernel(Launcher):
     def _after(self, pending: list[Callable[[], object]]) -> None:
         hooks.after(pending)
 
-    def _refusal(self, reports: list[Report]) -> Error:
+    def _refusal(self, reports: list[Report], gave_none: bool) -> Error:
         from rtcbuild.runtime.plans import refusal
 
-        return refusal(self.name, self._choosers, reports)
+        error = refusal(self.name, self._choosers, reports)
+        if " is missing" in str(error) and not gave_none:  # So an argument was left out.
+            error.args = (f"{error}\nThe call is {self._call.signature}",)
+        return error
 
     def _check_structs(self, compiled: str, given: Mapping[str, object]) -> None:
         from rtcbuild.runtime.structs import check_structs

@@ -108,9 +108,7 @@ def refusal(kernel: str, choosers: Sequence[Chooser], reports: Sequence[Report])
         by_reason.setdefault(why, []).append(name)
     kind = LaunchError if any(report[3] == _UNFIT for report in tried) else ArgumentError
     if len(by_reason) == 1 and not missing:
-        why = next(iter(by_reason))
-        usage = f"\nThe call is {choosers[tried[0][0]].call.signature}" if " is missing" in why else ""
-        error = kind(f"{kernel}(): {why}{usage}")
+        error = kind(f"{kernel}(): {next(iter(by_reason))}")
         error.__cause__ = getattr(tried[0][4], "__cause__", None)
         return error
     lines = [f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: {why}" for why, names in by_reason.items()]

@@ -196,6 +196,14 @@ static PyObject *try_members(attempt *at) {
   return result;
 }
 
+static int has_none(const arguments *given) {
+  const Py_ssize_t count = given->count + (given->keywords ? PyTuple_Size(given->keywords) : 0);
+  for (Py_ssize_t i = 0; i < count; i++) {
+    if (given->values[i] == Py_None) return 1;
+  }
+  return 0;
+}
+
 static PyObject *run(Launcher *self, const arguments *given, int dry) {
   attempt at = {.self = self, .given = given, .dry = dry};
   PyObject *result;
@@ -204,7 +212,8 @@ static PyObject *run(Launcher *self, const arguments *given, int dry) {
   if (!(at.reports = PyList_New(0))) return NULL;
   if (!(result = try_members(&at)) && !PyErr_Occurred()) {
     PyObject *error = at.lost_report ? PyErr_NoMemory()
-                                     : PyObject_CallMethodObjArgs((PyObject *)self, names._refusal, at.reports, NULL);
+                                     : PyObject_CallMethodObjArgs((PyObject *)self, names._refusal, at.reports,
+                                                                  has_none(given) ? Py_True : Py_False, NULL);
     if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     Py_XDECREF(error);
   }
