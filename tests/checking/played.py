@@ -50,7 +50,7 @@ def buggy(x, y, n, bug, is_ptx):
 def paced(x, y, n, way, is_ptx):
     if way == 4:
         os.abort()
-    # Only timing fills memory, so this stalls a race and not a check.
+    # Only timing fills memory, so this stalls the timing and not a check.
     if n == int(os.environ.get("PLAYED_STALL_AT", 0)) and driver.entries("memset"):
         Path("stalled").write_text(str(os.getpid()))
         time.sleep(60)
@@ -68,10 +68,10 @@ if __name__ == "__main__":
     workers._SERVER = "tests.checking.played"
     sys.exit(main())
 else:
-    from rtcbuild.checking import race
+    from rtcbuild.checking import timing
     from tests.support.driver import Driver
 
     serve = workers.serve
-    race._MOST_ROUNDS = 3  # The stand-in's times have no noise, and its flushes cost the host time.
+    timing._MOST_ROUNDS = 3  # The stand-in's times have no noise, and its flushes cost the host time.
     driver = Driver(os.environ["RTCBUILD_DRIVER"], Path(os.environ["STAND_IN_LOG"]))
     driver.on_launch(act)

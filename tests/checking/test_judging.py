@@ -6,7 +6,7 @@ import pytest
 
 from rtcbuild.checking.cases import Case, all_cases
 from rtcbuild.checking.compare import mismatch
-from rtcbuild.checking.guards import Guarded
+from rtcbuild.checking.guards import GuardedArray
 from rtcbuild.checking.inputs import make_inputs
 from rtcbuild.checking.reference import Reference, ReferenceFailedError
 from rtcbuild.lower import Interface
@@ -117,22 +117,22 @@ def test_every_dtype_lies_between_its_guards_in_every_view(tmp_path, dtype):
     group = make_group(tmp_path, dtype)
     for case in all_cases(group, group.kernel.test):
         operands = inputs_of(group, case).operands
-        x, y = Guarded(operands["x"], case, 100), Guarded(operands["y"], case, 100)
+        x, y = GuardedArray(operands["x"], case, 100), GuardedArray(operands["y"], case, 100)
         size = numpy_dtype(dtype).itemsize
         assert x.offset * size % 256 == size * ("x" in case.misaligned)
         seen = np.ndarray(x.operand.shape, numpy_dtype(dtype), x.before, x.offset * size, [s * size for s in x.strides])
         assert seen.tobytes() == operands["x"].values.tobytes()
-        assert y.unwritten(y.before).all() and y.trespass(y.before) is None
+        assert y.unwritten(y.before).all() and y.stray_write(y.before) is None
 
 
 def test_a_write_between_the_rows_of_a_view_is_out_of_bounds(tmp_path):
     case = Case({"rows": 3, "cols": 16, "steps": 1}, view="sliced")
-    y = Guarded(inputs_of(make_group(tmp_path), case).operands["y"], case, 256)
+    y = GuardedArray(inputs_of(make_group(tmp_path), case).operands["y"], case, 256)
     after = y.before.copy()
     after.view(np.float32)[y.offset + 15] = 1
-    assert y.trespass(after) is None
+    assert y.stray_write(after) is None
     after.view(np.float32)[y.offset + 16] = 1
-    assert y.trespass(after) == (
+    assert y.stray_write(after) == (
         "out of bounds",
         "1 element written outside 'y'; the first is in a gap of the view, at offset 16",
     )

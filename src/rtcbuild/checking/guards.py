@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from rtcbuild.checking.cases import Case
-from rtcbuild.checking.inputs import Operand, is_inexact, strides_of
+from rtcbuild.checking.inputs import CaseArray, is_inexact, strides_of
 from rtcbuild.report.tables import counted
 from rtcbuild.runtime.memory import numpy_dtype
 
@@ -27,10 +27,10 @@ _OUTPUT_GUARD = 0x4D
 _INTEGER_POISON = 0xA5
 
 
-class Guarded:
+class GuardedArray:
     """One array's memory as the kernel should find it. `offset` and `strides` count elements."""
 
-    def __init__(self, operand: Operand, case: Case, guard_bytes: int) -> None:
+    def __init__(self, operand: CaseArray, case: Case, guard_bytes: int) -> None:
         self.operand = operand
         self._dtype: np.dtype[Any] = numpy_dtype(operand.dtype)
         self._written = operand.declared.role != "in"
@@ -55,7 +55,7 @@ class Guarded:
         """Mark the elements that still hold poison."""
         return np.asarray((self._elements(after) == self._poison) & (self.operand.values is None))
 
-    def trespass(self, after: NDArray[np.uint8]) -> tuple[str, str] | None:
+    def stray_write(self, after: NDArray[np.uint8]) -> tuple[str, str] | None:
         """Return the kind and description of a write to where there should be none, if there was one."""
         name = self.operand.declared.name
         changed = after.view(self._bits) != self.before.view(self._bits)

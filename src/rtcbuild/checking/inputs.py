@@ -32,7 +32,7 @@ class ImpossibleCaseError(Exception):
 
 
 @dataclass(frozen=True)
-class Operand:
+class CaseArray:
     """An array of the call. `values` is None for an output."""
 
     declared: Array
@@ -43,7 +43,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class Inputs:
-    operands: Mapping[str, Operand]  # Less the absent ones.
+    operands: Mapping[str, CaseArray]  # Less the absent ones.
     scalars: Mapping[str, Number]
     sizes: Mapping[str, int]
     unbound: tuple[str, ...]  # The sizes that no array shows, which the call has to be told.
@@ -90,7 +90,7 @@ def make_inputs(
         values = None if array.role == "out" else _random(array.name, shape, dtype, test, seed)
         if values is not None and values.ndim and case.view == "broadcast" and _can_broadcast(array):
             values = np.broadcast_to(values[:1], shape)
-        operands[array.name] = Operand(array, dtype, shape, values)
+        operands[array.name] = CaseArray(array, dtype, shape, values)
     unbound = (name for name in interface.dimensions if not any(p.array in present for p in interface.binders(name)))
     return Inputs(operands, numbers, sizes, tuple(unbound))
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from rtcbuild.checking.suite import Failure, Report
+from rtcbuild.checking.suite import Failure, GroupResult
 from rtcbuild.report.tables import printable
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit_xml(name: str, reports: Sequence[Report], left_out: Mapping[str, str]) -> bytes:
+def junit_xml(name: str, reports: Sequence[GroupResult], left_out: Mapping[str, str]) -> bytes:
     root = Element("testsuites", name=printable(name))
     for report in reports:
-        suite = SubElement(root, "testsuite", name=printable(report.subject.group.name))
+        suite = SubElement(root, "testsuite", name=printable(report.built.group.name))
         for record in report.records:
-            _add_case(suite, record.entrant.name, record.failures, record.skipped, record.seconds)
+            _add_case(suite, record.image.name, record.failures, record.skipped, record.seconds)
         for failure in report.refused:
             _add_case(suite, failure.case, [failure])
     for group, reason in left_out.items():

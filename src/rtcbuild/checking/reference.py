@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtcbuild.checking.inputs import Inputs, Operand, is_inexact
+from rtcbuild.checking.inputs import CaseArray, Inputs, is_inexact
 from rtcbuild.runtime import dtypes
 from rtcbuild.spec.arguments import declared
 from rtcbuild.spec.messages import error, listing, quote, suggestion
@@ -90,7 +90,7 @@ class Reference:
             )
         return dict(zip(written, answers, strict=True))
 
-    def _checked(self, answer: object, operand: Operand) -> NDArray[Any]:
+    def _checked(self, answer: object, operand: CaseArray) -> NDArray[Any]:
         name = quote(operand.declared.name)
         try:
             values = np.asarray(answer)
@@ -106,7 +106,7 @@ class Reference:
         return values.reshape(operand.shape)
 
 
-def _widened(operand: Operand) -> NDArray[Any]:
+def _widened(operand: CaseArray) -> NDArray[Any]:
     """Return a copy that the reference may change, precise enough that its own rounding does not count."""
     assert operand.values is not None
     wide = {"complex": "complex128", "float": "float64"}.get(dtypes.TYPES[operand.dtype].kind, operand.dtype)

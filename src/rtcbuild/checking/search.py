@@ -1,4 +1,4 @@
-"""Checks and races the variants that the tuning file lacks results for, and saves each winner as it is found."""
+"""Checks and times the variants that the tuning file lacks results for, and saves each winner as it is found."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rtcbuild.checking.cases import Case, all_cases, extent, listed_cases
-from rtcbuild.checking.race import Race
+from rtcbuild.checking.images import BuiltGroup, GroupImage
 from rtcbuild.checking.session import Session
-from rtcbuild.checking.subjects import Entrant, Subject
-from rtcbuild.checking.suite import Examination, Examiner, Failure, Report
+from rtcbuild.checking.suite import Checker, CheckJob, Failure, GroupResult
+from rtcbuild.checking.timing import TimingJob
 from rtcbuild.checking.workers import Lost
 from rtcbuild.lower import Interface
 from rtcbuild.runtime.targets import Target, describe_capability
@@ -27,7 +27,7 @@ _TIE = 1.01
 class Dropped:
     """A variant that may not win at any shape, because it failed a check."""
 
-    entrant: Entrant
+    image: GroupImage
     failure: Failure
 
 
@@ -35,7 +35,7 @@ class Dropped:
 class Decision:
     """The outcome at one shape: a winner, or else why there is none. `times` is empty for an earlier run's winner."""
 
-    subject: Subject
+    built: BuiltGroup
     case: Case
     winner: Winner | None
     times: Sequence[float] = ()
@@ -49,35 +49,35 @@ class Search:
         self._spec, self._session, self._seed = spec, session, seed
         self._freshness = Freshness(spec)
         self._earlier = () if force else self._read()
-        self.subjects = [one for one in map(_contenders, session.subjects) if len(one.entrants) > 1]
-        self.shapes = sum(len(_shapes(subject)) for subject in self.subjects)
-        self._results = {id(subject): self._start(subject) for subject in self.subjects}
+        self.built_groups = [one for one in map(_preferred_only, session.built_groups) if len(one.images) > 1]
+        self.shapes = sum(len(_shapes(built)) for built in self.built_groups)
+        self._results = {id(built): self._start(built) for built in self.built_groups}
 
     def run(self) -> Iterator[Dropped | Decision]:
         workers = self._session.workers
-        examiner = Examiner(workers, self._seed)
+        checker = Checker(workers, self._seed)
         self._save()
-        for subject in self.subjects:
-            for case in _shapes(subject):
-                if winner := self._winner(subject, case):
-                    yield Decision(subject, case, winner)
-            if missing := self._missing(subject):
+        for built in self.built_groups:
+            for case in _shapes(built):
+                if winner := self._winner(built, case):
+                    yield Decision(built, case, winner)
+            if missing := self._missing(built):
                 # The test's cases too, because a winner serves a whole range of sizes.
-                cases = {case.name: case for case in (*all_cases(subject.group, subject.test), *missing)}
-                examiner.add(subject, list(cases.values()))
+                cases = {case.name: case for case in (*all_cases(built.group, built.test), *missing)}
+                checker.add(built, list(cases.values()))
         for job, news in workers.run():
-            if isinstance(job, Examination):
-                if report := examiner.hear(job, news):
-                    yield from self._start_races(report)
-            elif isinstance(job, Race) and isinstance(news, Lost):
-                yield Decision(job.subject, job.case, None, problem=f"{news.kind} while timing: {news.message}")
-            elif isinstance(job, Race) and isinstance(news, list):
+            if isinstance(job, CheckJob):
+                if report := checker.receive(job, news):
+                    yield from self._start_timing(report)
+            elif isinstance(job, TimingJob) and isinstance(news, Lost):
+                yield Decision(job.built, job.case, None, problem=f"{news.kind} while timing: {news.message}")
+            elif isinstance(job, TimingJob) and isinstance(news, list):
                 yield self._decide(job, news)
 
-    def _start(self, subject: Subject) -> Result:
-        """Return the subject's result, with those earlier winners that still count."""
-        group, hardware = subject.group, self._session.hardware
-        target = max((Target(entrant.target) for entrant in subject.entrants), key=lambda t: (t.kind != "ptx", t.cc))
+    def _start(self, built: BuiltGroup) -> Result:
+        """Return the group's result, with those earlier winners that still count."""
+        group, hardware = built.group, self._session.hardware
+        target = max((Target(image.target) for image in built.images), key=lambda t: (t.kind != "ptx", t.cc))
         result = Result(
             gpu=hardware.name,
             capability=describe_capability(hardware.capability),
@@ -89,38 +89,38 @@ class Search:
         )
         for earlier in self._earlier:
             if result.replaces(earlier) and (earlier.target, earlier.fingerprint) == (target.name, result.fingerprint):
-                wanted = [_sizes(subject, case) for case in _shapes(subject)]
+                wanted = [_sizes(built, case) for case in _shapes(built)]
                 winners = tuple(winner for winner in earlier.winners if winner.shape in wanted)
-                return earlier if winners == earlier.winners else _with_winners(result, subject, winners)
+                return earlier if winners == earlier.winners else _with_winners(result, built, winners)
         return result
 
-    def _winner(self, subject: Subject, case: Case) -> Winner | None:
-        sizes = _sizes(subject, case)
-        return next((winner for winner in self._results[id(subject)].winners if winner.shape == sizes), None)
+    def _winner(self, built: BuiltGroup, case: Case) -> Winner | None:
+        sizes = _sizes(built, case)
+        return next((winner for winner in self._results[id(built)].winners if winner.shape == sizes), None)
 
-    def _missing(self, subject: Subject) -> list[Case]:
-        return [case for case in _shapes(subject) if not self._winner(subject, case)]
+    def _missing(self, built: BuiltGroup) -> list[Case]:
+        return [case for case in _shapes(built) if not self._winner(built, case)]
 
-    def _start_races(self, report: Report) -> Iterator[Dropped | Decision]:
-        subject = report.subject
-        yield from (Dropped(record.entrant, record.failures[0]) for record in report.records if record.failures)
-        for case in self._missing(subject):
-            if sound := [one.entrant for one in report.records if case.name in one.cases and not one.failures]:
+    def _start_timing(self, report: GroupResult) -> Iterator[Dropped | Decision]:
+        built = report.built
+        yield from (Dropped(record.image, record.failures[0]) for record in report.records if record.failures)
+        for case in self._missing(built):
+            if sound := [one.image for one in report.records if case.name in one.cases and not one.failures]:
                 # Ahead of the other checks, so that an interruption loses little.
-                self._session.workers.add(Race(subject, case, sound, self._seed), first=True)
+                self._session.workers.add(TimingJob(built, case, sound, self._seed), first=True)
             else:
                 refusals = (failure.message for failure in report.refused if failure.case == case.name)
-                yield Decision(subject, case, None, problem=next(refusals, "no variant ran it and passed its checks"))
+                yield Decision(built, case, None, problem=next(refusals, "no variant ran it and passed its checks"))
 
-    def _decide(self, race: Race, times: Sequence[float]) -> Decision:
-        subject = race.subject
-        entrant, taken = next(pair for pair in zip(race.entrants, times, strict=True) if pair[1] <= _TIE * min(times))
-        choice = {axis: label for axis, label in entrant.labels.items() if axis not in subject.group.axes}
-        winner = Winner(choice=choice, shape=_sizes(subject, race.case), microseconds=round(taken, 1))
-        result = self._results[id(subject)]
-        self._results[id(subject)] = _with_winners(result, subject, [*result.winners, winner])
+    def _decide(self, job: TimingJob, times: Sequence[float]) -> Decision:
+        built = job.built
+        image, taken = next(pair for pair in zip(job.images, times, strict=True) if pair[1] <= _TIE * min(times))
+        choice = {axis: label for axis, label in image.labels.items() if axis not in built.group.axes}
+        winner = Winner(choice=choice, shape=_sizes(built, job.case), microseconds=round(taken, 1))
+        result = self._results[id(built)]
+        self._results[id(built)] = _with_winners(result, built, [*result.winners, winner])
         self._save()
-        return Decision(subject, race.case, winner, times)
+        return Decision(built, job.case, winner, times)
 
     def _read(self) -> tuple[Result, ...]:
         return read_results(tuning_path(self._spec))
@@ -142,29 +142,29 @@ class Search:
         """Say whether this is a result for this GPU that no run could renew, so that it would be stale for ever."""
         if result.gpu != self._session.hardware.name or any(new.replaces(result) for new in self._results.values()):
             return False
-        chosen = {subject.group.kernel.name for subject in self._session.subjects} | self._session.left_out.keys()
+        chosen = {built.group.kernel.name for built in self._session.built_groups} | self._session.left_out.keys()
         gone = all(kernel.name != result.kernel for kernel in self._spec.kernels)
         return gone or (result.kernel in chosen and not self._freshness.is_fresh(result))
 
 
-def _contenders(subject: Subject) -> Subject:
-    return replace(subject, entrants=tuple(entrant for entrant in subject.entrants if entrant.preferred))
+def _preferred_only(built: BuiltGroup) -> BuiltGroup:
+    return replace(built, images=tuple(image for image in built.images if image.preferred))
 
 
-def _shapes(subject: Subject) -> list[Case]:
+def _shapes(built: BuiltGroup) -> list[Case]:
     """Return the cases to time: one for each set of sizes, since sizes are all that a launch chooses by."""
-    group, test = subject.group, subject.test
+    group, test = built.group, built.test
     cases = listed_cases(group, test, test.tune_shapes) or listed_cases(group, test, test.shapes)
     unique: dict[tuple[int, ...], Case] = {}
     for case in cases or listed_cases(group, test, [{}]):
-        unique.setdefault(tuple(_sizes(subject, case).values()), case)
+        unique.setdefault(tuple(_sizes(built, case).values()), case)
     return list(unique.values())
 
 
-def _sizes(subject: Subject, case: Case) -> Mapping[str, int]:
-    return {name: extent(case.sizes[name]) for name in Interface(subject.group.kernel).dimensions}
+def _sizes(built: BuiltGroup, case: Case) -> Mapping[str, int]:
+    return {name: extent(case.sizes[name]) for name in Interface(built.group.kernel).dimensions}
 
 
-def _with_winners(result: Result, subject: Subject, winners: Sequence[Winner]) -> Result:
+def _with_winners(result: Result, built: BuiltGroup, winners: Sequence[Winner]) -> Result:
     # The innermost dimension first, because it has the most say in which variant is fastest.
-    return replace(result, winners=with_ranges(winners, Interface(subject.group.kernel).dimensions[::-1]))
+    return replace(result, winners=with_ranges(winners, Interface(built.group.kernel).dimensions[::-1]))

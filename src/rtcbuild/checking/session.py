@@ -13,8 +13,8 @@ from rtcbuild.builder.options import BuildOptions
 from rtcbuild.builder.pipeline import run_build
 from rtcbuild.builder.seams import Listener
 from rtcbuild.checking.cases import all_cases, listed_cases
+from rtcbuild.checking.images import BuiltGroup, GroupImage, Hardware, HardwareQuery
 from rtcbuild.checking.inputs import check_ranges
-from rtcbuild.checking.subjects import Entrant, Hardware, Subject, Survey
 from rtcbuild.checking.workers import Workers
 from rtcbuild.lower import Interface
 from rtcbuild.plan import plan
@@ -27,11 +27,11 @@ from rtcbuild.spec.model import Kernel, Spec, Struct, Test
 
 @dataclass(frozen=True)
 class Session:
-    """`left_out` says why, for each kernel or group that is not among the subjects."""
+    """`left_out` says why, for each kernel or group that is not in `built_groups`."""
 
     hardware: Hardware
     workers: Workers
-    subjects: tuple[Subject, ...]
+    built_groups: tuple[BuiltGroup, ...]
     left_out: Mapping[str, str]
 
 
@@ -49,20 +49,22 @@ def open_session(
         _check_test(group, tests[group.kernel.name])
 
     with tempfile.TemporaryDirectory(prefix="rtcbuild-") as folder, closing(workers):
-        workers.add(Survey())
+        workers.add(HardwareQuery())
         (hardware,) = [report for _, report in workers.run() if isinstance(report, Hardware)]
         if bundle is None and (runnable := _narrowed(planned, hardware)):
             bundle = Path(folder, f"{spec.name}.rtcb")
             options = replace(options, output=bundle, kernel=None, tuning=False, for_shipping=False)
             run_build(replace(spec, kernels=runnable), options, listener=listener)
         images = _images(bundle, [kernel.name for kernel in testable]) if bundle else {}
-        subjects = []
+        built_groups = []
         for group in planned:
-            if bundle and (entrants := tuple(_entrants(group, images, hardware))):
-                subjects.append(Subject(group, tests[group.kernel.name], bundle, entrants, hardware.sm_count))
+            if bundle and (runnable_images := tuple(_images_to_run(group, images, hardware))):
+                built_groups.append(
+                    BuiltGroup(group, tests[group.kernel.name], bundle, runnable_images, hardware.sm_count)
+                )
             else:
                 left_out[group.name] = f"it has no image for capability {describe_capability(hardware.capability)}"
-        yield Session(hardware, workers, tuple(subjects), left_out)
+        yield Session(hardware, workers, tuple(built_groups), left_out)
 
 
 def _tests(spec: Spec) -> dict[str, Test]:
@@ -113,14 +115,14 @@ def _images(bundle: Path, kernels: Sequence[str]) -> dict[str, list[Image]]:
     return found
 
 
-def _entrants(group: Group, images: Mapping[str, Sequence[Image]], hardware: Hardware) -> Iterator[Entrant]:
+def _images_to_run(group: Group, images: Mapping[str, Sequence[Image]], hardware: Hardware) -> Iterator[GroupImage]:
     for variant in group.variants:
         own = images.get(variant.name, ())
         # A merged bundle can have a target twice, for different drivers. Pinning the target gets the better one.
         loadable = list(dict.fromkeys(image.target for image in usable(own, hardware.capability, hardware.driver)))
         for target in loadable:
-            yield Entrant(group.kernel.name, variant.labels, target, preferred=target == loadable[0])
+            yield GroupImage(group.kernel.name, variant.labels, target, preferred=target == loadable[0])
         for target, image in {image.target: image for image in own if image.target not in loadable}.items():
             if refusal(Target(target), hardware.capability) is None:
-                obstacle = image_refusal(image, hardware.capability, hardware.driver)
-                yield Entrant(group.kernel.name, variant.labels, target, obstacle=obstacle)
+                unloadable = image_refusal(image, hardware.capability, hardware.driver)
+                yield GroupImage(group.kernel.name, variant.labels, target, unloadable=unloadable)

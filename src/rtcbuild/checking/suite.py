@@ -1,4 +1,4 @@
-"""Tries each image of a subject on each case, and carries on past those that crash."""
+"""Tries each image of a group on each case, and carries on past those that crash."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from time import monotonic
 
 from rtcbuild.checking.cases import Case, all_cases
 from rtcbuild.checking.guards import GUARD_BYTES
+from rtcbuild.checking.images import BuiltGroup, GroupImage
 from rtcbuild.checking.inputs import ImpossibleCaseError
-from rtcbuild.checking.subjects import Entrant, Subject
-from rtcbuild.checking.trial import Trial
+from rtcbuild.checking.prepared import PreparedCall
 from rtcbuild.checking.workers import Finished, Gpu, Lost, Workers
 from rtcbuild.spec.messages import error
 
@@ -26,13 +26,13 @@ class Failure:
 
 
 @dataclass
-class Record:
+class ImageResult:
     """How one image fared."""
 
-    entrant: Entrant
+    image: GroupImage
     cases: set[str] = field(default_factory=set)  # Those that it ran, less the ones with no elements.
     failures: list[Failure] = field(default_factory=list)
-    objection: str | None = None  # The first reason why it was passed over.
+    refusal: str | None = None  # The first reason why it was passed over.
     seconds: float = 0.0
 
     @property
@@ -40,15 +40,15 @@ class Record:
         """Why nothing is known of it, if nothing is."""
         if self.cases or self.failures:
             return None
-        return self.entrant.obstacle or f"it took none of the calls; add a shape that suits it. {self.objection or ''}"
+        return self.image.unloadable or f"it took none of the calls; add a shape that suits it. {self.refusal or ''}"
 
 
 @dataclass(frozen=True)
-class Report:
-    """How a subject fared. `refused` has the listed shapes that no image would take."""
+class GroupResult:
+    """How a group fared. `refused` has the listed shapes that no image would take."""
 
-    subject: Subject
-    records: Sequence[Record]
+    built: BuiltGroup
+    records: Sequence[ImageResult]
     refused: list[Failure] = field(default_factory=list)
 
     @property
@@ -61,18 +61,18 @@ class _Attempt:
     """One image on one case, both by their position."""
 
     case: int
-    entrant: int
-    objection: str | None = None
+    image: int
+    refusal: str | None = None
     finding: tuple[str, str] | None = None
     empty: bool = False
     seconds: float = 0.0
 
 
 @dataclass(frozen=True)
-class Examination:
+class CheckJob:
     """The job of making the attempts that are left, which are in order."""
 
-    subject: Subject
+    built: BuiltGroup
     cases: Sequence[Case]
     seed: int
     guard_bytes: int
@@ -80,79 +80,81 @@ class Examination:
 
     def run(self, gpu: Gpu) -> Iterator[_Attempt]:
         for index, case in enumerate(self.cases):
-            if entrants := [entrant for position, entrant in self.left if position == index]:
+            if images := [image for position, image in self.left if position == index]:
                 try:
-                    yield from self._attempts(gpu, index, entrants)
+                    yield from self._attempts(gpu, index, images)
                 except ImpossibleCaseError as problem:
                     if case.listed:
-                        raise error(self.subject.test.at, f"cannot make a call with {case.name}: {problem}") from None
+                        raise error(self.built.test.at, f"cannot make a call with {case.name}: {problem}") from None
 
-    def _attempts(self, gpu: Gpu, case: int, entrants: Sequence[int]) -> Iterator[_Attempt]:
-        trial = Trial(self.subject, self.cases[case], self.seed, self.guard_bytes)
+    def _attempts(self, gpu: Gpu, case: int, images: Sequence[int]) -> Iterator[_Attempt]:
+        call = PreparedCall(self.built, self.cases[case], self.seed, self.guard_bytes)
         with gpu.turn():
-            trial.allocate()
-        for index in entrants:
-            entrant, started = self.subject.entrants[index], monotonic()
+            call.allocate()
+        for index in images:
+            image, started = self.built.images[index], monotonic()
             with gpu.turn((case, index)):
-                objection = trial.objection(entrant)
-                after = None if objection else trial.run(entrant)
-            finding = None if after is None else trial.judge(after)
-            yield _Attempt(case, index, objection, finding, trial.is_empty, monotonic() - started)
+                refusal = call.refusal(image)
+                after = None if refusal else call.run(image)
+            finding = None if after is None else call.judge(after)
+            yield _Attempt(case, index, refusal, finding, call.is_empty, monotonic() - started)
 
 
-class Examiner:
-    """Gives examinations to the workers, and gathers their reports."""
+class Checker:
+    """Gives checks to the workers, and gathers their reports."""
 
     def __init__(self, workers: Workers, seed: int, guard_bytes: int = GUARD_BYTES) -> None:
         self._workers, self._seed, self._guard_bytes = workers, seed, guard_bytes
         self._attempts: dict[int, list[_Attempt]] = {}
 
-    def add(self, subject: Subject, cases: Sequence[Case]) -> None:
-        loadable = [index for index, entrant in enumerate(subject.entrants) if not entrant.obstacle]
-        left = [(case, entrant) for case in range(len(cases)) for entrant in loadable]
-        self._attempts[id(subject)] = []
-        self._workers.add(Examination(subject, cases, self._seed, self._guard_bytes, left))
+    def add(self, built: BuiltGroup, cases: Sequence[Case]) -> None:
+        loadable = [index for index, image in enumerate(built.images) if not image.unloadable]
+        left = [(case, image) for case in range(len(cases)) for image in loadable]
+        self._attempts[id(built)] = []
+        self._workers.add(CheckJob(built, cases, self._seed, self._guard_bytes, left))
 
-    def hear(self, job: Examination, news: object) -> Report | None:
-        """Take in what a job reported. Return its subject's report once that is complete."""
-        attempts = self._attempts[id(job.subject)]
+    def receive(self, job: CheckJob, news: object) -> GroupResult | None:
+        """Take in what a job reported. Return its group's report once that is complete."""
+        attempts = self._attempts[id(job.built)]
         match news:
             case _Attempt():
                 attempts.append(news)
-            case Lost(label=(case, entrant)):
-                attempts.append(_Attempt(case, entrant, finding=(news.kind, news.message)))
+            case Lost(label=(case, image)):
+                attempts.append(_Attempt(case, image, finding=(news.kind, news.message)))
                 # Each crash costs a new process, so the image gets no second chance.
-                left = [pair for pair in job.left if pair > (case, entrant) and pair[1] != entrant]
+                left = [pair for pair in job.left if pair > (case, image) and pair[1] != image]
                 self._workers.add(replace(job, left=left), first=True)
             case Finished():
-                return _report(job, self._attempts.pop(id(job.subject)))
+                return _report(job, self._attempts.pop(id(job.built)))
         return None
 
 
-def run_tests(workers: Workers, subjects: Sequence[Subject], seed: int, guard_bytes: int) -> Iterator[Report]:
-    """Yield a report on each subject as it is finished."""
-    examiner = Examiner(workers, seed, guard_bytes)
-    for subject in subjects:
-        examiner.add(subject, all_cases(subject.group, subject.test))
+def run_tests(
+    workers: Workers, built_groups: Sequence[BuiltGroup], seed: int, guard_bytes: int
+) -> Iterator[GroupResult]:
+    """Yield a report on each group as it is finished."""
+    checker = Checker(workers, seed, guard_bytes)
+    for built in built_groups:
+        checker.add(built, all_cases(built.group, built.test))
     for job, news in workers.run():
-        assert isinstance(job, Examination)
-        if report := examiner.hear(job, news):
+        assert isinstance(job, CheckJob)
+        if report := checker.receive(job, news):
             yield report
 
 
-def _report(job: Examination, attempts: Sequence[_Attempt]) -> Report:
-    report = Report(job.subject, [Record(entrant) for entrant in job.subject.entrants])
+def _report(job: CheckJob, attempts: Sequence[_Attempt]) -> GroupResult:
+    report = GroupResult(job.built, [ImageResult(image) for image in job.built.images])
     for attempt in attempts:
-        record, case = report.records[attempt.entrant], job.cases[attempt.case].name
+        record, case = report.records[attempt.image], job.cases[attempt.case].name
         record.seconds += attempt.seconds
-        record.objection = record.objection or attempt.objection
-        if not (attempt.objection or attempt.empty):
+        record.refusal = record.refusal or attempt.refusal
+        if not (attempt.refusal or attempt.empty):
             record.cases.add(case)
         if attempt.finding:
             record.failures.append(Failure(case, *attempt.finding))
-    loadable = sum(not entrant.obstacle for entrant in job.subject.entrants)
+    loadable = sum(not image.unloadable for image in job.built.images)
     for index, listed in enumerate(job.cases):
-        objections = [attempt.objection for attempt in attempts if attempt.case == index and attempt.objection]
-        if listed.listed and objections and len(objections) == loadable:
-            report.refused.append(Failure(listed.name, "refused", objections[0]))
+        refusals = [attempt.refusal for attempt in attempts if attempt.case == index and attempt.refusal]
+        if listed.listed and refusals and len(refusals) == loadable:
+            report.refused.append(Failure(listed.name, "refused", refusals[0]))
     return report

@@ -10,7 +10,7 @@ from pathlib import Path
 from rtcbuild.bundles.atomic import replacing
 from rtcbuild.checking.guards import GUARD_BYTES
 from rtcbuild.checking.junit import junit_xml
-from rtcbuild.checking.suite import Record, Report, run_tests
+from rtcbuild.checking.suite import GroupResult, ImageResult, run_tests
 from rtcbuild.cli import UsageError, on_gpu
 from rtcbuild.report.tables import Table, as_text, counted, figure
 from rtcbuild.runtime.errors import Error
@@ -42,13 +42,13 @@ def run(args: argparse.Namespace) -> int:
     if args.bundle and (args.compiler or args.lineinfo):
         raise UsageError("--bundle builds nothing, so it does not go with --compiler or --lineinfo")
     with on_gpu.session_for(args, bundle=args.bundle, lineinfo=args.lineinfo) as (spec, session):
-        finished: dict[int, Report] = {}
-        for report in run_tests(session.workers, session.subjects, args.seed, args.guard_bytes):
-            finished[id(report.subject)] = report
+        finished: dict[int, GroupResult] = {}
+        for report in run_tests(session.workers, session.built_groups, args.seed, args.guard_bytes):
+            finished[id(report.built)] = report
             if not args.quiet:
-                count = f"{len(finished)}/{len(session.subjects)}"
-                print(f"[{count}] {report.subject.group.name}: {_result(report)}", file=sys.stderr)
-    reports = [finished[id(subject)] for subject in session.subjects]
+                count = f"{len(finished)}/{len(session.built_groups)}"
+                print(f"[{count}] {report.built.group.name}: {_result(report)}", file=sys.stderr)
+    reports = [finished[id(built)] for built in session.built_groups]
     records = [record for report in reports for record in report.records]
     print(as_text(_table(reports, session.left_out)))
     for report in reports:
@@ -65,11 +65,11 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _table(reports: Sequence[Report], left_out: Mapping[str, str]) -> Table:
+def _table(reports: Sequence[GroupResult], left_out: Mapping[str, str]) -> Table:
     rows = [
         [
-            report.subject.group.name,
-            ", ".join(dict.fromkeys(record.entrant.target for record in report.records)),
+            report.built.group.name,
+            ", ".join(dict.fromkeys(record.image.target for record in report.records)),
             figure(len(report.records)),
             figure(sum(len(record.cases) for record in report.records)),
             _result(report),
@@ -80,7 +80,7 @@ def _table(reports: Sequence[Report], left_out: Mapping[str, str]) -> Table:
     return Table(["kernel", "targets", "images", "calls", "result"], rows, 2, 4)
 
 
-def _result(report: Report) -> str:
+def _result(report: GroupResult) -> str:
     failures = [*report.refused, *(failure for record in report.records for failure in record.failures)]
     if failures:
         return f"FAILED: {', '.join(dict.fromkeys(failure.kind for failure in failures))}"
@@ -88,10 +88,10 @@ def _result(report: Report) -> str:
     return "skipped" if skipped == len(report.records) else f"ok, {skipped} skipped" if skipped else "ok"
 
 
-def _details(report: Report) -> Iterator[str]:
+def _details(report: GroupResult) -> Iterator[str]:
     """Say each thing once, under the names of all the images that it is true of."""
     for failure in report.refused:
-        yield f"FAILED {report.subject.group.name}\n  {failure}"
+        yield f"FAILED {report.built.group.name}\n  {failure}"
     headings: dict[str, list[str]] = {}
     for record in report.records:
         if record.failures:
@@ -99,14 +99,14 @@ def _details(report: Report) -> Iterator[str]:
             lines = [f"  {failure}" for failure in record.failures if failure is firsts[failure.kind]]
             if more := len(record.failures) - len(lines):
                 lines.append(f"  and {counted(more, 'more call')}")
-            headings.setdefault("\n".join(lines), []).append(f"FAILED {record.entrant.name}")
+            headings.setdefault("\n".join(lines), []).append(f"FAILED {record.image.name}")
         elif record.skipped:
-            headings.setdefault(f"  {record.skipped}", []).append(f"skipped {record.entrant.name}")
+            headings.setdefault(f"  {record.skipped}", []).append(f"skipped {record.image.name}")
     for text, names in headings.items():
         yield "\n".join([*names, text])
 
 
-def _totals(records: Sequence[Record], reports: Sequence[Report]) -> str:
+def _totals(records: Sequence[ImageResult], reports: Sequence[GroupResult]) -> str:
     failed = sum(bool(record.failures) for record in records)
     skipped = sum(bool(record.skipped) for record in records)
     refused = sum(len(report.refused) for report in reports)

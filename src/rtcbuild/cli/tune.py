@@ -42,14 +42,14 @@ def run(args: argparse.Namespace) -> int:
             if isinstance(event, Decision):
                 decisions.append(event)
                 if not args.quiet and (event.times or event.problem):
-                    name, count = event.subject.group.name, f"{len(decisions)}/{search.shapes}"
+                    name, count = event.built.group.name, f"{len(decisions)}/{search.shapes}"
                     print(f"[{count}] {name} at {event.case.name}: {_winner(event)}", file=sys.stderr)
             else:
-                print_message("warning", f"dropped {event.entrant.variant}: {event.failure}")
+                print_message("warning", f"dropped {event.image.variant}: {event.failure}")
     if not decisions:
         raise Error("nothing was tuned. A kernel needs a 'test', and two or more 'tune' variants that this GPU can run")
-    order = {id(subject): position for position, subject in enumerate(search.subjects)}
-    decisions.sort(key=lambda one: (order[id(one.subject)], list(one.winner.shape.values()) if one.winner else []))
+    order = {id(built): position for position, built in enumerate(search.built_groups)}
+    decisions.sort(key=lambda one: (order[id(one.built)], list(one.winner.shape.values()) if one.winner else []))
     print(as_text(_table(decisions)))
     measured, failed = sum(bool(one.times) for one in decisions), sum(not one.winner for one in decisions)
     kept = len(decisions) - measured - failed
@@ -64,7 +64,7 @@ def _table(decisions: Sequence[Decision]) -> Table:
         taken = decision.winner.microseconds if decision.winner else None
         times = [taken, next(iter(decision.times), None), max(decision.times, default=None)]
         figures = ["-" if time is None else f"{time:,.1f}" for time in times]
-        rows.append([decision.subject.group.name, decision.case.name, *figures, _winner(decision)])
+        rows.append([decision.built.group.name, decision.case.name, *figures, _winner(decision)])
     return Table(["kernel", "shape", "winner us", "first us", "slowest us", "winner"], rows, 2, 5)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, reduce
 
 from rtcbuild.lower.assembler import Assembler, Operand
-from rtcbuild.lower.interface import Interface, Place, is_given
+from rtcbuild.lower.interface import ArrayDimension, Interface, is_given
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.instructions import ARRAY, INTEGER, WANTED
 from rtcbuild.spec import expressions
@@ -185,7 +185,7 @@ class Expressions:
             return 1
         return self.code.emit("IS_KIND", self.interface.slot[array.name], WANTED if array.optional else ~ARRAY)
 
-    def size_at(self, place: Place) -> Operand:
+    def size_at(self, place: ArrayDimension) -> Operand:
         op, operand = ("PRODUCT", place.cut) if place.dim.starred else ("DIMENSION", place.index)
         emit = self.code.value if is_given(place.array) else self.code.emit
         return emit(op, self.interface.slot[place.array.name], operand)
@@ -252,7 +252,7 @@ class Expressions:
             slot = self.interface.slot[array.name]
             message = f"'{array.name}' is {{v{slot}}}, with no dimension {position}"
             return self.code.emit("STRIDE", slot, position, message=message)
-        place = Place(array, position % len(array.dims))
+        place = ArrayDimension(array, position % len(array.dims))
         if array.name not in self.unplanned:
             return self.stride_at(place)
         to_allocate = self.is_to_allocate(array)
@@ -262,7 +262,7 @@ class Expressions:
                 coming = self.arithmetic("MULTIPLY", self.code.value("MAX", self.size(dim), 1), coming, dim.size)
         return self.code.value("PICK", to_allocate, coming, self.stride_at(place))
 
-    def stride_at(self, place: Place) -> Operand:
+    def stride_at(self, place: ArrayDimension) -> Operand:
         slot, name = self.interface.slot[place.array.name], place.array.name
         if not place.dim.starred:
             return self.code.emit("STRIDE", slot, place.index)

@@ -11,7 +11,7 @@ from rtcbuild.lower.assembler import Assembler, Operand
 from rtcbuild.lower.conditions import check, conjuncts
 from rtcbuild.lower.describe import shape_text
 from rtcbuild.lower.expressions import Expressions
-from rtcbuild.lower.interface import Interface, Place, is_given
+from rtcbuild.lower.interface import ArrayDimension, Interface, is_given
 from rtcbuild.lower.parameters import Parameters
 from rtcbuild.lower.structs import fields_text
 from rtcbuild.runtime import dtypes
@@ -92,7 +92,7 @@ def check_dtype(values: Expressions, array: Array, accepted: Sequence[str]) -> N
         values.code.emit("CHECK_DTYPE", slot, sum(1 << dtypes.CODES[name] for name in accepted), message=message)
 
 
-def check_sizes(values: Expressions, places: Iterable[Place]) -> None:
+def check_sizes(values: Expressions, places: Iterable[ArrayDimension]) -> None:
     for place in places:
         array, text = place.array, place.dim.size.text
         slot = values.interface.slot[array.name]
@@ -104,9 +104,10 @@ def check_sizes(values: Expressions, places: Iterable[Place]) -> None:
 
 
 def _check_alignment(values: Expressions, array: Array, parameters: Parameters) -> None:
-    dtype, home = parameters.dtype(array), parameters.homes.get(array.name)
+    dtype, destination = parameters.dtype(array), parameters.destinations.get(array.name)
     natural = max(
-        dtypes.SIZES[dtype] if dtype else 1, home.ctype.element_align if home and home.offset is not None else 1
+        dtypes.SIZES[dtype] if dtype else 1,
+        destination.ctype.element_align if destination and destination.offset is not None else 1,
     )
     slot, known = values.interface.slot[array.name], values.code.known
     # A `when` that has passed has often asked for as much.
@@ -136,7 +137,7 @@ def plan_arrays(values: Expressions, arrays: Iterable[Array]) -> None:
         values.unplanned.remove(array.name)
 
 
-def _extend(values: Expressions, slot: int, size: Operand, models: Sequence[Place], message: str) -> None:
+def _extend(values: Expressions, slot: int, size: Operand, models: Sequence[ArrayDimension], message: str) -> None:
     """Add the starred group of the first model that the call has, or else one dimension."""
     code = values.code
     if not models:

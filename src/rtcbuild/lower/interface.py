@@ -20,7 +20,7 @@ Number = bool | int | float | complex
 
 
 @dataclass(frozen=True)
-class Place:
+class ArrayDimension:
     """One declared dimension of an array."""
 
     array: Array
@@ -99,11 +99,11 @@ class Interface:
             if array.role in ("out", "scratch") and array.dims is not None
         }
         self.scalars = {name: one for name, one in self.arguments.items() if isinstance(one, Scalar)}
-        self.places: dict[str, list[Place]] = {}
+        self.places: dict[str, list[ArrayDimension]] = {}
         for array in self.arrays.values():
             for position, dim in enumerate(array.dims or ()):
                 if isinstance(dim.size.tree, ast.Name):
-                    self.places.setdefault(dim.size.tree.id, []).append(Place(array, position))
+                    self.places.setdefault(dim.size.tree.id, []).append(ArrayDimension(array, position))
         computed = {name: one.computed for name, one in self.scalars.items() if one.computed and name not in self.axes}
         self.defined = {**kernel.lets, **computed}
         # In `n: int32 := n // 4` the dimension keeps its meaning, and only the parameter is computed.
@@ -117,7 +117,7 @@ class Interface:
         self.outputs = [array for array in in_order if array.role == "out"]  # As the call returns them.
         self._check_limits()
 
-    def binders(self, name: str) -> list[Place]:
+    def binders(self, name: str) -> list[ArrayDimension]:
         """Return the places where a passed array can give a dimension, those that always do first."""
         found = [place for place in self.places.get(name, ()) if place.array.role != "scratch"]
         return sorted(found, key=lambda place: not is_given(place.array))
@@ -144,9 +144,9 @@ class Interface:
         return found
 
     @cached_property
-    def checked_places(self) -> list[Place]:
+    def checked_places(self) -> list[ArrayDimension]:
         """The sizes of passed arrays that are checked against an expression, and give no dimension its value."""
-        places = (Place(array, position) for array in self.passed for position in range(len(array.dims or ())))
+        places = (ArrayDimension(array, position) for array in self.passed for position in range(len(array.dims or ())))
         return [place for place in places if place.dim.size.text not in self.dimensions]
 
     @cached_property

@@ -24,7 +24,7 @@ from rtcbuild.spec.values import Labelled
 
 
 @dataclass(frozen=True)
-class Home:
+class Destination:
     """Where an argument goes. `offset` is None for an array that is copied into its variable."""
 
     argument: Argument
@@ -40,15 +40,15 @@ class Parameters:
         self._requests: dict[str, int] = {}
         agreement.check_order(values.interface.kernel, args, function, variant)
         self._own = {argument.name: argument for argument in args}
-        self.homes = {home.argument.name: home for home in self._place(args, function)}
+        self.destinations = {destination.argument.name: destination for destination in self._place(args, function)}
 
     @property
     def structs(self) -> dict[str, CType]:
         """The types of the structs that the caller fills."""
         return {
-            name: home.ctype
-            for name, home in self.homes.items()
-            if isinstance(home.argument, Struct) and home.argument.fields is None
+            name: destination.ctype
+            for name, destination in self.destinations.items()
+            if isinstance(destination.argument, Struct) and destination.argument.fields is None
         }
 
     def dtype(self, argument: Argument) -> str | None:
@@ -65,35 +65,37 @@ class Parameters:
         if dtype is None or self._values.interface.kernel.args is not None or array.name not in self._own:
             return [dtype] if dtype else []
         # Without `args`, a pointer takes whatever `args` could have declared for it.
-        ctype = self.homes[array.name].ctype
+        ctype = self.destinations[array.name].ctype
         return [name for name in dtypes.NAMES if name == dtype or agreement.is_dtype(name, ctype)]
 
     def pack_passed(self) -> None:
         """Pack, and so check, the scalars and structs that the caller gives."""
         interface = self._values.interface
         for position, slot in enumerate(interface.slots):
-            home = self.homes.get(slot.name)
+            destination = self.destinations.get(slot.name)
             if slot.kind == "scalar":
-                offset = self._code.reserve(16) if home is None or home.offset is None else home.offset
+                offset = (
+                    self._code.reserve(16) if destination is None or destination.offset is None else destination.offset
+                )
                 self._pack_from_slot(interface.scalars[slot.name], slot.name, offset)
-            elif slot.kind == "struct" and home and home.offset is not None:
-                size = home.ctype.size
+            elif slot.kind == "struct" and destination and destination.offset is not None:
+                size = destination.ctype.size
                 message = f"'{slot.name}' is {{v{position}}}, but the compiled struct has {size}; check its padding"
-                self._code.emit("PACK_BYTES", position, size, home.offset, message=message)
+                self._code.emit("PACK_BYTES", position, size, destination.offset, message=message)
 
     def pack_computed(self) -> None:
         interface = self._values.interface
-        for name, home in self.homes.items():
-            argument, slot = home.argument, self._slot.get(name)
-            if home.offset is None:
-                message = f"'{name}' is {{v{slot}}}, but its variable holds only {home.ctype.size} bytes"
-                self._code.emit("CHECK_FITS_IN", self._slot[name], home.ctype.size, message=message)
+        for name, destination in self.destinations.items():
+            argument, slot = destination.argument, self._slot.get(name)
+            if destination.offset is None:
+                message = f"'{name}' is {{v{slot}}}, but its variable holds only {destination.ctype.size} bytes"
+                self._code.emit("CHECK_FITS_IN", self._slot[name], destination.ctype.size, message=message)
             elif isinstance(argument, Scalar) and (slot is None or interface.slots[slot].kind != "scalar"):
                 own = Expr(name, ast.Name(name, ast.Load()), argument.at)
-                self._pack_expression(argument, argument.computed or own, home.offset)
+                self._pack_expression(argument, argument.computed or own, destination.offset)
             elif isinstance(argument, Layout):
                 self._code.emit(
-                    "PACK_LAYOUT", self._slot[argument.array], home.offset, message=f"'{argument.array}' {{e0}}"
+                    "PACK_LAYOUT", self._slot[argument.array], destination.offset, message=f"'{argument.array}' {{e0}}"
                 )
             elif isinstance(argument, TensorMap):
                 dtype = self._values.dtype(interface.arrays[argument.array].dtype)
@@ -101,35 +103,35 @@ class Parameters:
 
     def pack_addresses(self) -> None:
         """Emit what must wait until the outputs and scratch have been allocated."""
-        for name, home in self.homes.items():
-            argument = home.argument
-            if home.offset is None:
-                self._code.emit("COPY_TO_VARIABLE", self._slot[name], message=home.symbol or "")
+        for name, destination in self.destinations.items():
+            argument = destination.argument
+            if destination.offset is None:
+                self._code.emit("COPY_TO_VARIABLE", self._slot[name], message=destination.symbol or "")
                 continue
             if isinstance(argument, Array):
-                self._code.emit("PACK_POINTER", self._slot[name], home.offset)
+                self._code.emit("PACK_POINTER", self._slot[name], destination.offset)
             elif isinstance(argument, TensorMap):
-                self._code.emit("PACK_TENSOR_MAP", self._slot[argument.array], home.offset, self._requests[name])
-            if home.symbol:
-                self._code.emit("FILL_VARIABLE", home.ctype.size, home.offset, message=home.symbol)
+                self._code.emit("PACK_TENSOR_MAP", self._slot[argument.array], destination.offset, self._requests[name])
+            if destination.symbol:
+                self._code.emit("FILL_VARIABLE", destination.ctype.size, destination.offset, message=destination.symbol)
 
-    def _place(self, args: Sequence[Argument], function: Function) -> Iterator[Home]:
+    def _place(self, args: Sequence[Argument], function: Function) -> Iterator[Destination]:
         fields = iter(function.fields)
         for argument, ctype in zip(args, function.parameters, strict=True):
             offset = self._code.reserve(ctype.size, _alignment(argument, ctype))
             self._code.parameters.append(offset)
-            yield self._checked(Home(argument, ctype, offset))
+            yield self._checked(Destination(argument, ctype, offset))
             for field in argument.fields or () if isinstance(argument, Struct) else ():
                 within, field_type = next(fields)
-                yield self._checked(Home(field.argument, field_type, offset + within), nested=True)
+                yield self._checked(Destination(field.argument, field_type, offset + within), nested=True)
         for argument, (symbol, ctype) in zip(self._values.interface.kernel.globals, function.variables, strict=True):
             if isinstance(argument, Array) and ctype.kind != "pointer":
                 agreement.check_contents(argument, self._values.dtype(argument.dtype), ctype, self._variant)
                 self._check_room(argument, ctype)
-                yield Home(argument, ctype, None, symbol)
+                yield Destination(argument, ctype, None, symbol)
             else:
                 offset = self._code.reserve(ctype.size, _alignment(argument, ctype))
-                yield self._checked(Home(argument, ctype, offset, symbol), nested=True)
+                yield self._checked(Destination(argument, ctype, offset, symbol), nested=True)
 
     def _check_room(self, array: Array, ctype: CType) -> None:
         """An array whose size the build knows must fit its variable. Any other is checked at the call."""
@@ -139,14 +141,14 @@ class Parameters:
                 declared = f"with {needed} bytes"
                 raise agreement.disagreement(array, declared, ctype, self._variant, "make their sizes agree")
 
-    def _checked(self, home: Home, nested: bool = False) -> Home:
-        argument = home.argument
+    def _checked(self, destination: Destination, nested: bool = False) -> Destination:
+        argument = destination.argument
         if nested and isinstance(argument, Struct) and argument.fields is not None:
             raise error(
                 argument.at, f"only a parameter can be filled field by field; declare {quote(argument.name)} 'struct'"
             )
-        agreement.check_type(argument, self.dtype(argument), home.ctype, self._variant)
-        return home
+        agreement.check_type(argument, self.dtype(argument), destination.ctype, self._variant)
+        return destination
 
     def _pack_from_slot(self, scalar: Scalar, source: str, offset: int) -> None:
         dtype, slot = self.dtype(scalar) or "", self._slot[source]

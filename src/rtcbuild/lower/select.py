@@ -10,7 +10,7 @@ from itertools import combinations, product
 from rtcbuild.lower.assembler import MAX_RANK, MAX_REGISTERS, Assembler, Operand
 from rtcbuild.lower.describe import shape_text
 from rtcbuild.lower.expressions import Convert, Expressions
-from rtcbuild.lower.interface import Interface, Place, Slot, is_given, is_open, keys_of
+from rtcbuild.lower.interface import ArrayDimension, Interface, Slot, is_given, is_open, keys_of
 from rtcbuild.lower.strides import must_step_by_one
 from rtcbuild.plan.variants import Scope
 from rtcbuild.runtime import dtypes
@@ -106,7 +106,9 @@ def _check_last_stride(values: Expressions, array: Array) -> None:
         "which must then be 1; pass a contiguous array"
     )
     with values.code.only_if(values.is_present(array)):
-        values.code.emit("REQUIRE_EQUAL", values.stride_at(Place(array, len(array.dims or ()) - 1)), 1, message=message)
+        values.code.emit(
+            "REQUIRE_EQUAL", values.stride_at(ArrayDimension(array, len(array.dims or ()) - 1)), 1, message=message
+        )
 
 
 def _check_dimension(values: Expressions, name: str) -> None:
@@ -129,7 +131,7 @@ def _check_dimension(values: Expressions, name: str) -> None:
                 )
 
 
-def _check_groups(interface: Interface, code: Assembler, first: Place, second: Place) -> None:
+def _check_groups(interface: Interface, code: Assembler, first: ArrayDimension, second: ArrayDimension) -> None:
     a, b = interface.slot[first.array.name], interface.slot[second.array.name]
     message = (
         f"'{second.array.name}' has shape {{s{b}}}, but '{first.array.name}' has shape {{s{a}}}; "

@@ -8,7 +8,7 @@ from functools import reduce
 
 from rtcbuild.lower.assembler import Operand
 from rtcbuild.lower.expressions import Expressions
-from rtcbuild.lower.interface import Place
+from rtcbuild.lower.interface import ArrayDimension
 from rtcbuild.runtime import dtypes
 from rtcbuild.spec.messages import error, listing, quote
 from rtcbuild.spec.model import Expr, TensorMap
@@ -90,7 +90,7 @@ class _Request:
         slot = values.interface.slot[array.name]
         self._rule(spec.shape is not None or array.dims is not None, "an array of shape [...] needs 'shape'")
         if spec.shape is None:
-            shape = [values.size_at(Place(array, position)) for position in range(len(array.dims or ()))]
+            shape = [values.size_at(ArrayDimension(array, position)) for position in range(len(array.dims or ()))]
         else:
             shape = list(map(values.integer, spec.shape))
         least = 3 if spec.im2col or self._settings["interleave"] else 1

@@ -116,7 +116,7 @@ class ShapeFunction:
         """What differs between the variants that may run is known only to the launch."""
         if len({dtype for dtype, _ in answers}) > 1:
             raise ArgumentError(f"only a launch knows the dtype of '{name}', so it cannot be traced")
-        shape = []
+        shape: list[Any] = []
         for text, *options in zip(self._call.by_name[name]["dims"], *(dims for _, dims in answers), strict=True):
             is_known = options[0] is not None and len(set(map(repr, options))) == 1
             shape += options[0] if is_known else [unknown(text)]

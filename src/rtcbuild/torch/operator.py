@@ -11,7 +11,7 @@ import torch
 from rtcbuild.runtime.errors import ArgumentError
 from rtcbuild.runtime.kernel import Kernel
 from rtcbuild.runtime.parameters import parameters_of
-from rtcbuild.torch.schema import Argument, arguments_of, is_mutated, schema_of
+from rtcbuild.torch.schema import SchemaArgument, arguments_of, is_mutated, schema_of
 from rtcbuild.torch.shapes import Shapes
 
 
@@ -27,7 +27,7 @@ class Operator:
         self._device_keyword: str | None = None
         if not any(argument.type == "Tensor" and argument.required for argument in self._arguments):
             self._device_keyword = "device_" if any(p.name == "device" for p in parameters) else "device"
-            self._arguments.append(Argument(self._device_keyword, "Device", False, False))
+            self._arguments.append(SchemaArgument(self._device_keyword, "Device", False, False))
         self._names = [argument.name for argument in self._arguments]
         self._converters = {argument.name: argument.convert for argument in self._arguments if argument.convert}
 

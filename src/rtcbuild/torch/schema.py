@@ -19,7 +19,7 @@ _TYPES = {
 }
 
 
-class Argument(NamedTuple):
+class SchemaArgument(NamedTuple):
     """`convert` turns the operator's value into the kernel's."""
 
     name: str
@@ -31,18 +31,18 @@ class Argument(NamedTuple):
     convert: Callable[[Any], object] | None = None
 
 
-def arguments_of(parameters: Sequence[Parameter]) -> list[Argument]:
+def arguments_of(parameters: Sequence[Parameter]) -> list[SchemaArgument]:
     """Return the operator's arguments. It leaves out outputs that it allocates, and axes that need no choosing."""
     outputs = {parameter.name for parameter in parameters if parameter.role == "out"}
     arguments = []
     for parameter in parameters:
         if parameter.role == "out" and not is_mutated(parameter):
             if "optional" in parameter.slot:
-                arguments.append(Argument(parameter.name, "bool", False, False, False))
+                arguments.append(SchemaArgument(parameter.name, "bool", False, False, False))
         elif not parameter.labels or parameter.positional or _can_be_chosen(parameter):
             arguments.append(_argument(parameter, parameter.required and outputs.issuperset(parameter.stand_ins)))
     if any(parameter.kind == "sizes" for parameter in parameters):
-        arguments.append(Argument("shared", "SymInt", False, False))
+        arguments.append(SchemaArgument("shared", "SymInt", False, False))
     # A tensor cannot be keyword-only, so an output that must be passed follows the required arguments.
     first = [argument for argument in arguments if argument.positional]
     at = max((position + 1 for position, argument in enumerate(first) if argument.required), default=0)
@@ -54,7 +54,7 @@ def is_mutated(parameter: Parameter) -> bool:
     return parameter.role == "inout" or (parameter.role == "out" and parameter.slot["dims"] is None)
 
 
-def schema_of(arguments: Sequence[Argument], returned: int) -> str:
+def schema_of(arguments: Sequence[SchemaArgument], returned: int) -> str:
     items: list[str] = []
     for position, argument in enumerate(arguments):
         if not argument.positional and "*" not in items:
@@ -72,7 +72,7 @@ def _can_be_chosen(axis: Parameter) -> bool:
     return axis.kind != "tune" and ("required" in axis.slot or axis.default is not None)
 
 
-def _argument(parameter: Parameter, required: bool) -> Argument:
+def _argument(parameter: Parameter, required: bool) -> SchemaArgument:
     kind, convert = _axis_type(parameter) if parameter.labels else (_TYPES[parameter.kind], None)
     if parameter.kind == "struct":
         convert = bytes
@@ -86,7 +86,7 @@ def _argument(parameter: Parameter, required: bool) -> Argument:
         default = bool(default) if kind == "bool" else float(default)
     elif kind != "Scalar":
         default = int(default)
-    return Argument(parameter.name, kind, parameter.positional, required, default, is_mutated(parameter), convert)
+    return SchemaArgument(parameter.name, kind, parameter.positional, required, default, is_mutated(parameter), convert)
 
 
 def _axis_type(axis: Parameter) -> tuple[str, Callable[[Any], object] | None]:

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 import rtcbuild
 from rtcbuild.checking.cases import Case
 from rtcbuild.checking.compare import mismatch
-from rtcbuild.checking.guards import Guarded
+from rtcbuild.checking.guards import GuardedArray
+from rtcbuild.checking.images import BuiltGroup, GroupImage
 from rtcbuild.checking.inputs import make_inputs
 from rtcbuild.checking.reference import Reference, ReferenceFailedError
-from rtcbuild.checking.subjects import Entrant, Subject
 from rtcbuild.lower import Interface
 from rtcbuild.runtime.errors import ArgumentError, DriverError, LaunchError
 from rtcbuild.runtime.targets import Target
@@ -25,16 +25,18 @@ Memory = Mapping[str, NDArray[np.uint8]]
 Finding = tuple[str, str]  # A kind and a description.
 
 
-class Trial:
+class PreparedCall:
     """Making one uses only the host, and can raise ImpossibleCaseError."""
 
-    def __init__(self, subject: Subject, case: Case, seed: int, guard_bytes: int) -> None:
-        self._subject, self._case = subject, case
-        group, first = subject.group, subject.entrants[0]
+    def __init__(self, built: BuiltGroup, case: Case, seed: int, guard_bytes: int) -> None:
+        self._built, self._case = built, case
+        group, first = built.group, built.images[0]
         variant = next(variant for variant in group.variants if variant.labels == first.labels)
         known = variant.scope(Target(first.target))
-        self._inputs = make_inputs(Interface(group.kernel), subject.test, known, case, seed, subject.sm_count)
-        self._guarded = {name: Guarded(operand, case, guard_bytes) for name, operand in self._inputs.operands.items()}
+        self._inputs = make_inputs(Interface(group.kernel), built.test, known, case, seed, built.sm_count)
+        self._guarded = {
+            name: GuardedArray(operand, case, guard_bytes) for name, operand in self._inputs.operands.items()
+        }
         self._memory: dict[str, Any] = {}
         self._keywords: dict[str, object] = {}
         self._changed = list(self._guarded)
@@ -51,21 +53,21 @@ class Trial:
             try:
                 memory = self._memory[name] = rtcbuild.DeviceArray(guarded.before.shape, "uint8")
             except DriverError as problem:
-                where = f"{self._subject.group.name} at {self._case.name}"
+                where = f"{self._built.group.name} at {self._case.name}"
                 raise DriverError(f"{where}: {problem}; use fewer jobs or a smaller shape") from None
             operand = guarded.operand
             self._keywords[name] = memory.view(operand.shape, guarded.strides, operand.dtype, guarded.offset)
 
-    def objection(self, entrant: Entrant) -> str | None:
+    def refusal(self, image: GroupImage) -> str | None:
         """Say why the launcher would not give this call to the image, if it would not."""
         try:
-            self._kernel(entrant).explain(**self._keywords)
+            self._kernel(image).explain(**self._keywords)
         except (ArgumentError, LaunchError) as problem:
             return str(problem)
         return None
 
-    def launcher(self, entrant: Entrant) -> Callable[[], object]:
-        return functools.partial(self._kernel(entrant), **self._keywords)
+    def launcher(self, image: GroupImage) -> Callable[[], object]:
+        return functools.partial(self._kernel(image), **self._keywords)
 
     def restore(self, *roles: str) -> None:
         """Put back what the arrays of these roles held, and whatever else may have changed."""
@@ -74,10 +76,10 @@ class Trial:
                 self._memory[name].copy_from(guarded.before)
         self._changed = []
 
-    def run(self, entrant: Entrant) -> Memory:
+    def run(self, image: GroupImage) -> Memory:
         """Launch the image, and return what the arrays and their guard bands then hold."""
         self.restore()
-        self.launcher(entrant)()
+        self.launcher(image)()
         rtcbuild.Device().synchronize()
         return {name: memory.numpy() for name, memory in self._memory.items()}
 
@@ -92,11 +94,11 @@ class Trial:
 
     def _first_finding(self, after: Memory) -> Finding | None:
         for name in self._changed:
-            if finding := self._guarded[name].trespass(after[name]):
+            if finding := self._guarded[name].stray_write(after[name]):
                 return finding
         if isinstance(self._expected, str):
             return "reference", self._expected
-        test = self._subject.test
+        test = self._built.test
         for name, expected in self._expected.items():
             got, unwritten = self._guarded[name].values(after[name]), self._guarded[name].unwritten(after[name])
             if finding := mismatch(name, got, expected, unwritten, test.rtol, test.atol):
@@ -109,14 +111,14 @@ class Trial:
         written = [operand for operand in self._inputs.operands.values() if operand.declared.role != "in"]
         if all(0 in operand.shape for operand in written):
             return {}
-        group = self._subject.group
+        group = self._built.group
         try:
-            return Reference(group.kernel, self._subject.test).expected(self._inputs, group.axes)
+            return Reference(group.kernel, self._built.test).expected(self._inputs, group.axes)
         except ReferenceFailedError as problem:
             return f"{problem}{'' if self._case.listed else '. If the call makes no sense, refuse it with `require`'}"
 
-    def _kernel(self, entrant: Entrant) -> Any:
-        return _load(self._subject.bundle)[entrant.kernel].select(**entrant.labels, arch=entrant.target)
+    def _kernel(self, image: GroupImage) -> Any:
+        return _load(self._built.bundle)[image.kernel].select(**image.labels, arch=image.target)
 
 
 @functools.cache

@@ -26,14 +26,14 @@ class Hardware:
 
 
 @dataclass(frozen=True)
-class Entrant:
+class GroupImage:
     """An image to run. `preferred` marks the one that a plain call of its variant gets."""
 
     kernel: str
     labels: Mapping[str, Label]
     target: str
     preferred: bool = False
-    obstacle: str | None = None  # Why the driver cannot load it.
+    unloadable: str | None = None  # Why the driver cannot load it.
 
     @property
     def variant(self) -> str:
@@ -45,17 +45,17 @@ class Entrant:
 
 
 @dataclass(frozen=True)
-class Subject:
+class BuiltGroup:
     """A group of variants, its test, and its images for this GPU."""
 
     group: Group
     test: Test
     bundle: Path
-    entrants: tuple[Entrant, ...]
+    images: tuple[GroupImage, ...]
     sm_count: int
 
 
-class Survey:
+class HardwareQuery:
     """The job of asking about the GPU. A worker does it, because a GPU in exclusive mode serves only one process."""
 
     def run(self, gpu: Gpu) -> Iterator[Hardware]:

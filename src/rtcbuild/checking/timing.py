@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import rtcbuild
 from rtcbuild.checking.cases import Case
-from rtcbuild.checking.subjects import Entrant, Subject
-from rtcbuild.checking.trial import Trial
+from rtcbuild.checking.images import BuiltGroup, GroupImage
+from rtcbuild.checking.prepared import PreparedCall
 from rtcbuild.checking.workers import Gpu
 
 _WARM_UP_ROUNDS = 2
@@ -21,21 +21,21 @@ _LEAST_FLUSH_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
-class Race:
-    """The job that reports each entrant's median time, in microseconds."""
+class TimingJob:
+    """The job that reports each image's median time, in microseconds."""
 
-    subject: Subject
+    built: BuiltGroup
     case: Case
-    entrants: Sequence[Entrant]
+    images: Sequence[GroupImage]
     seed: int
 
     def run(self, gpu: Gpu) -> Iterator[list[float]]:
-        trial = Trial(self.subject, self.case, self.seed, guard_bytes=0)
+        call = PreparedCall(self.built, self.case, self.seed, guard_bytes=0)
         with gpu.turn():
-            trial.allocate()
-            trial.restore()
+            call.allocate()
+            call.restore()
             stopwatch = _Stopwatch()
-        launches = [trial.launcher(entrant) for entrant in self.entrants]
+        launches = [call.launcher(image) for image in self.images]
         times: list[list[float]] = [[] for _ in launches]
         with gpu.turn(self.case.name, alone=True):
             started = time.monotonic()
@@ -45,7 +45,7 @@ class Race:
                     break
                 for launch, taken in zip(launches, times, strict=True):
                     gpu.extend()
-                    trial.restore("inout")
+                    call.restore("inout")
                     taken.append(stopwatch.microseconds(launch))
         yield [statistics.median(taken[_WARM_UP_ROUNDS:]) for taken in times]
 
