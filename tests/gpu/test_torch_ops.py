@@ -1,10 +1,13 @@
 """Kernels as PyTorch operators on the GPU: opcheck, Inductor, CUDA graphs and gradients."""
 
+import functools
+
 import pytest
 
 import rtcbuild
-from tests.operators import calls
+from tests.operators import calls, differential
 from tests.support.needs import need_module
+from tests.support.projects import make_project
 
 
 @pytest.fixture(scope="module")
@@ -74,3 +77,48 @@ def test_backward_kernel_runs_eagerly_and_compiled(torch, ops):
     loss(x).backward()
     torch.compile(loss, fullgraph=True)(x).backward()
     assert x.grad.tolist() == [10] * 100
+
+
+@pytest.fixture(scope="module")
+def kernels(capability, tmp_path_factory):
+    output = tmp_path_factory.mktemp("kernels") / "operators.rtcb"
+    return rtcbuild.load(rtcbuild.build(calls.SPEC, output=output, arch="sm_{}{}".format(*capability)))
+
+
+@pytest.mark.parametrize("route", ["plain", "operator"])
+def test_random_programs_agree_eager_traced_and_captured(torch, ops, kernels, route):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    for seed in range(20):
+        program = differential.random_program(torch, seed)
+        run = functools.partial(program, kernels if route == "plain" else ops)
+        x, total = differential.random_inputs(torch, seed, "cuda")
+        differential.check_against_torch(torch, program, run, x, total)
+        traced = make_fx(run)(torch.zeros_like(x), torch.zeros_like(x))
+        differential.check_against_torch(torch, program, traced, x, total)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            found = run(x, total)
+        for again in (1, 2):
+            for tensor, new in zip((x, total), differential.random_inputs(torch, -again, "cuda", len(x)), strict=True):
+                tensor.copy_(new)
+            differential.check_against_torch(torch, program, lambda *_, g=graph, f=found: g.replay() or f, x, total)
+
+
+def test_inductor_keeps_an_operator_that_only_reads_and_one_without_its_optional_inout(torch, ops, tmp_path):
+    source = """
+    __device__ int reports;
+    __global__ void report(const float* x) { reports += *x; }
+    __global__ void count(int* y, int* calls) { *y = reports; if (calls) ++*calls; }
+    """
+    spec = """
+    archs: [native]
+    kernels:
+      report: {source: k.cu, args: {x: "in float32[1]"}, launch: {grid: 1, block: 1}}
+      count: {source: k.cu, args: {y: "inout int32[1]", calls: "inout optional int32[1]"}, launch: {grid: 1, block: 1}}
+    """
+    own = rtcbuild.torch.register(rtcbuild.load(make_project(tmp_path, spec, {"k.cu": source}).build()), "reporting")
+    y = torch.zeros(1, dtype=torch.int32, device="cuda")
+    torch.compile(lambda x: own.report(x + 1) or x * 2, fullgraph=True)(torch.full((1,), 6.0, device="cuda"))
+    own.count(y)
+    assert y.item() == 7

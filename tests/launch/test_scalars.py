@@ -9,7 +9,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import rtcbuild
 from tests.support.arrays import DTYPES
+from tests.support.projects import make_project
 
 SOURCE = """
 #include <cuda_bf16.h>
@@ -192,3 +194,16 @@ def test_computed_scalars_are_checked_like_given_ones(ops, driver, zeros, refuse
         ops.narrow(zeros(1), twice=2)
     with refused("'less'", 2**31):
         ops.narrow(zeros(1), less=2**31)
+
+
+def test_default_or_constant_that_would_become_zero_is_never_used(tmp_path, driver, refused):
+    spec = "archs: [compute_75]\nkernels: {k: {source: k.cu, entry: 'k<{{ T }}>', dtypes: [float16, float32], %s}}"
+    files = {"k.cu": "template <class T> __global__ void k(T eps) {}"}
+    call = "launch: {grid: 1, block: 1}, args: {eps: T %s 1e-8}"
+    kernel = rtcbuild.load(make_project(tmp_path / "default", spec % (call % "="), files).build()).k
+    with refused("'eps'", "by default", "zero as float16"):
+        kernel(T="float16")
+    kernel(T="float32"), kernel(0.5, T="float16")
+    assert [launch.parameters[0] for launch in driver.launches] == [np.float32(1e-8).tobytes(), b"\0\x38"]
+    with pytest.raises(rtcbuild.SpecError, match=r"'eps' is 1e-08.*zero as float16"):
+        make_project(tmp_path / "constant", spec % (call % ":="), files).build()

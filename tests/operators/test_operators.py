@@ -1,13 +1,14 @@
 """Kernels as PyTorch operators: their schemas, torch's own checks, compiling and gradients."""
 
 import ctypes
+import functools
 import shutil
 
 import numpy as np
 import pytest
 
 import rtcbuild
-from tests.operators import calls
+from tests.operators import calls, differential
 from tests.support.projects import run_python
 
 
@@ -75,14 +76,15 @@ def test_one_compiled_graph_serves_every_size(torch, ops, start):
     calls.check_model(torch, calls.model(torch, ops), (3, 5), "cpu")
     compiled = torch.compile(calls.model(torch, ops), fullgraph=True, dynamic=True, backend="aot_eager")
     calls.check_model(torch, compiled, (3, 5), "cpu")
-    with torch.compiler.set_stance("fail_on_recompile"):
+    with torch._dynamo.config.patch(error_on_recompile=True):
         calls.check_model(torch, compiled, (7, 11), "cpu")
 
 
 def test_size_that_only_a_launch_knows_compiles(torch, ops, start):
     start()
     compiled = torch.compile(lambda x: ops.per_sm(x) + 1, fullgraph=True, backend="aot_eager")
-    assert compiled(torch.ones(4)).shape == (10,)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):  # As `fullgraph` implies in later torch.
+        assert compiled(torch.ones(4)).shape == (10,)
 
 
 def test_backward_kernel_can_be_attached(torch, bundle, start):
@@ -158,3 +160,34 @@ def test_operators_need_nothing_of_the_build_side(torch, bundle):
     print(*sorted({name.split(".")[1] for name in sys.modules if name.startswith("rtcbuild.")}))
     """
     assert run_python(code, bundle).split() == ["runtime", "torch"]
+
+
+def test_random_programs_agree_as_plain_calls_operators_and_traces(torch, bundle, ops, start):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    start()
+    for seed in range(12):
+        program = differential.random_program(torch, seed)
+        for kernels in (rtcbuild.load(bundle), ops):
+            run = functools.partial(program, kernels)
+            x, total = differential.random_inputs(torch, seed, "cpu")
+            for way in (run, make_fx(run)(torch.zeros_like(x), torch.zeros_like(x))):
+                differential.check_against_torch(torch, program, way, x, total)
+
+
+def test_random_programs_launch_the_same_when_they_are_captured(torch, bundle, ops, driver, adopt_cpu_tensors):
+    def launched(kernels, program):
+        driver.forget()
+        program(kernels, torch.ones(64), torch.ones(64))
+        return [(one.symbol, one.grid, one.block, one.parameters[-1]) for one in driver.launches]
+
+    current = adopt_cpu_tensors()
+    for seed in range(6):
+        program = differential.random_program(torch, seed)
+        current.cuda_stream = 0
+        eager = launched(ops, program)
+        current.cuda_stream = stream = driver.stream()
+        for kernels in (rtcbuild.load(bundle), ops):
+            with driver.capture(stream):
+                assert launched(kernels, program) == eager != []
+            assert {(one.stream, one.captured) for one in driver.launches} == {(stream, True)}

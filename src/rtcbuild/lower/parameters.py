@@ -155,8 +155,13 @@ class Parameters:
         default = self._values.interface.slots[slot].default
         given: Operand = 1
         if default is not None:
-            self._pack_number(scalar, default, offset)
+            vanishes = _vanishes(dtype, default)
+            if not vanishes:
+                self._pack_number(scalar, default, offset)
             given = self._code.value("IS_KIND", slot, ~ABSENT)
+            if vanishes:  # It may suit the kernel's other dtypes, so only a call that relies on it is refused.
+                message = f"'{source}' is {default} by default, which would become zero as {dtype}; pass {source}="
+                self._code.check("REQUIRE", given, message)
         with self._code.only_if(given):
             message = f"'{source}' is {{v{slot}}}, and must be {_range_text(dtype)}"
             self._code.emit("PACK_SCALAR", slot, dtypes.CODES[dtype], offset, message=message)
@@ -184,6 +189,9 @@ class Parameters:
             raise error(
                 scalar.at, f"{quote(scalar.name)} is {number} in {self._variant}, and must be {_range_text(dtype)}"
             )
+        if _vanishes(dtype, number):
+            where = f"{quote(scalar.name)} is {number} in {self._variant}"
+            raise error(scalar.at, f"{where}, which would become zero as {dtype}; give it a wider type")
         if isinstance(number, int) and dtypes.TYPES[dtype].is_integer:
             # The same bits as a signed number, since a register has no room for the upper half of uint64.
             signed, code = (number - 2**64, "int64") if number >= 2**63 else (int(number), dtype)
@@ -209,6 +217,15 @@ def _holds(dtype: str, number: Number) -> bool:
         return False
     parts = (number.real, number.imag)
     return all(not abs(part) > row.largest or (row.has_infinity and math.isinf(part)) for part in parts)
+
+
+def _vanishes(dtype: str, number: Number) -> bool:
+    parts = [abs(part) for part in (number.real, number.imag) if 0 < abs(part) < 0.5]
+    if not parts or dtypes.TYPES[dtype].is_integer:
+        return False
+    import ml_dtypes  # It brings NumPy, which most builds can do without.
+
+    return min(parts) <= float(ml_dtypes.finfo(dtypes.TYPES[dtype].part or dtype).smallest_subnormal) / 2
 
 
 def _range_text(dtype: str) -> str:

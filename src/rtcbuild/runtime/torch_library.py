@@ -34,6 +34,7 @@ class Torch(Library):
         self.empty_like, self.is_grad_enabled = torch.empty_like, torch.is_grad_enabled
         self._place = ROCM if torch.version.hip else CUDA
         self._watching = [torch._C._dispatch_key_parse(name) for name in _WATCHING]
+        self._autograd = torch._C._dispatch_key_parse("AutogradOther")
 
     def is_plain(self, kind: type) -> bool:
         return kind in (self._torch.Tensor, self._torch.nn.Parameter)
@@ -87,9 +88,14 @@ class Torch(Library):
         except RuntimeError:
             return False
 
+    def may_have_tangents(self) -> bool:
+        """Inside an operator there are none to ask for: autograd has had its turn."""
+        if getattr(self._torch.autograd.forward_ad, "_current_level", 0) < 0:
+            return False
+        return not self._torch._C._dispatch_tls_local_exclude_set().has(self._autograd)
+
     def has_tangent(self, tensor: Any) -> bool:
-        forward_ad = self._torch.autograd.forward_ad
-        return getattr(forward_ad, "_current_level", 0) >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+        return self.may_have_tangents() and self._torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
 
     def is_watched(self) -> bool:
         """Say whether a tracer, a dispatch mode or a transform expects to see all that this thread does to tensors."""

@@ -13,6 +13,7 @@ from rtcbuild.torch.operator import Operator
 
 __all__ = ["register"]
 
+_OLDEST_TORCH = (2, 4)  # The first with custom_op.
 _registered: dict[str, Operator] = {}
 
 
@@ -24,6 +25,10 @@ def register(bundle: Bundle, namespace: str | None = None) -> Any:
     """
     if not isinstance(bundle, Bundle):
         raise ArgumentError(f"register() takes what rtcbuild.load() returns, not a {type(bundle).__name__}")
+    if torch.__version__ < _OLDEST_TORCH:
+        raise ArgumentError(
+            f"register() needs torch 2.4 or later, and this is {torch.__version__}; call kernels directly"
+        )
     if namespace is None:
         namespace = re.sub(r"\W|^(?=\d)", "_", bundle.name, flags=re.ASCII)
     if not (isinstance(namespace, str) and namespace.isascii() and namespace.isidentifier()):

@@ -11,6 +11,7 @@ import torch
 from rtcbuild.runtime.errors import ArgumentError
 from rtcbuild.runtime.kernel import Kernel
 from rtcbuild.runtime.parameters import parameters_of
+from rtcbuild.torch.guards import guard
 from rtcbuild.torch.schema import SchemaArgument, arguments_of, is_mutated, schema_of
 from rtcbuild.torch.shapes import Shapes
 
@@ -18,8 +19,7 @@ from rtcbuild.torch.shapes import Shapes
 class Operator:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        store = kernel._shelf.store
-        self.origin = getattr(store, "path", None) or getattr(store, "checksum", None)
+        self.origin = _origin(kernel._shelf.store)
         parameters = parameters_of(kernel)
         self._outputs = [parameter.name for parameter in parameters if parameter.role == "out"]
         self._returned = [p.name for p in parameters if p.role == "out" and not is_mutated(p)]
@@ -37,9 +37,7 @@ class Operator:
         # It is for every device, so that a tensor on the CPU is refused by name, and a user can add a fallback.
         defined = torch.library.custom_op(name, self._run, mutates_args=mutated, schema=schema)
         defined.register_fake(self._trace)
-        if not (mutated or self._returned) and hasattr(defined, "register_effect"):
-            # What it does is out of torch's sight, and the compiler would drop the call.
-            defined.register_effect(torch._library.effects.EffectType.ORDERED)
+        guard(defined, name, self._arguments, len(self._returned))
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
         given = self._given(args, kwargs)
@@ -99,6 +97,11 @@ class Operator:
 
     def _refuse_unknown_size(self, text: str) -> NoReturn:
         raise ArgumentError(f"only a launch knows the size {text!r}, so the operator needs a tensor among its inputs")
+
+
+def _origin(store: Any) -> object:
+    """Return what is the same each time that one bundle is opened: its file, its bytes or the spec that `jit` read."""
+    return store.__reduce__()[1][0] if store.compiles else store.path or store.checksum
 
 
 def _dynamic_size() -> Any:
