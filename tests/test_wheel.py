@@ -113,6 +113,7 @@ def test_install_from_git_without_a_c_compiler_does_all_but_launch(checkout, tmp
         succeeded(run(*git, *command))
     installed = install(tmp_path / "installed", f"git+{checkout.as_uri()}", CC="false")
     assert list(installed.rglob("_launcher*.so")) == []
+    assert any(installed.rglob("rtcbuild-*+no.c.compiler.cannot.launch.dist-info"))  # As pip says when it ends.
     bundle = build_fill(installed, tmp_path)
     assert "fill" in succeeded(run(installed / "bin/rtcbuild", "inspect", bundle, env=ISOLATED))
     found, error = succeeded(run(installed / "bin/python", "-c", LAUNCH, bundle, env=ISOLATED)).split("\n", 1)
