@@ -6,6 +6,7 @@ import pytest
 
 from rtcbuild.compilers import Pool, Task
 from rtcbuild.compilers.jobs import Entry
+from rtcbuild.compilers.linking import linker_version
 from tests.compilers.support import HERE, make_job, nvcc_figures, readelf
 
 MAIN = """
@@ -74,6 +75,7 @@ def test_linked_ptx_is_whole_and_follows_numeric_options(cuda, link):
     assert b"div.approx.ftz" in module.code
     assert b"fma." not in module.code
     assert module.functions[0].resources.ptx_registers
+    assert module.cuda <= linker_version(cuda) <= (module.cuda[0], module.cuda[1] + 1)  # 12.6 writes 12.5's PTX.
 
 
 def test_linking_gives_the_same_bytes_again(nvrtc, link, build):

@@ -136,8 +136,9 @@ template <class... rtcb_P> __host__ __device__ rtcb_signature<rtcb_P...> rtcb_si
 #endif
 
 // Declares a field's type as `rtcb_N`, and its offset as `rtcb_N_at`. Access is not checked in an explicit
-// instantiation, so the field may be private. The friend that it defines hands the answer out, which takes C++14.
-#if __cplusplus >= 201402L
+// instantiation, so the field may be private. The friend that it defines hands the answer out, which takes C++14,
+// and a compiler that takes an offset as a template argument.
+#if __cplusplus >= 201402L && !(__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 4)
 template <class rtcb_T, long long rtcb_At> struct rtcb_field : rtcb_same<rtcb_T> { enum : long long { rtcb_at = rtcb_At }; };
 template <class rtcb_Tag> struct rtcb_key { friend auto rtcb_unlock(rtcb_key); };
 template <class rtcb_Tag, class rtcb_T, long long rtcb_At> struct rtcb_reveal {
