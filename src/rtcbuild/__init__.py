@@ -17,7 +17,7 @@ __version__ = "0.1.0"
 TYPE_CHECKING: bool = False  # With the annotation, editors follow the imports too.
 if TYPE_CHECKING:
     from rtcbuild.builder.on_demand import compile, jit
-    from rtcbuild.builder.pipeline import build
+    from rtcbuild.building import build
     from rtcbuild.runtime.bundle import Bundle, load
     from rtcbuild.runtime.device import Device, Event, Stream
     from rtcbuild.runtime.hooks import add_launch_hook, remove_launch_hook
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "builder.on_demand": ("compile", "jit"),
-        "builder.pipeline": ("build",),
+        "building": ("build",),
         "runtime.bundle": ("Bundle", "load"),
         "runtime.device": ("Device", "Event", "Stream"),
         "runtime.hooks": ("add_launch_hook", "remove_launch_hook"),

@@ -164,7 +164,7 @@ def installed_library(tmp_path, monkeypatch):
         chosen = assign(*arguments).items()
         return {target: replace(one, include_dirs=(*one.include_dirs, tmp_path / "theirs")) for target, one in chosen}
 
-    monkeypatch.setattr("rtcbuild.builder.stages.assign", with_library)
+    monkeypatch.setattr("rtcbuild.builder.requests.assign", with_library)
 
 
 def test_upgrading_a_library_among_the_compilers_headers_rebuilds(tmp_path, build, installed_library):

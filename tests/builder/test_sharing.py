@@ -71,8 +71,14 @@ def test_joined_variants_have_the_resources_that_they_have_alone(tmp_path, build
         # The compiler's own `min(int, int)` is the better match, unless a namespace hides it.
         ("__device__ int min(char, char) { return 100; }\n", "{{ N }} + min(0, 1)", 0),
         ("#define VALUE {{ N }}\n", "VALUE", 0),
+        ("__device__ int f() { return sizeof(__func__); }\n", "{{ N }} + f()", 2),
+        (
+            '#define PACK _Pragma("pack(1)")\nstruct S { char c; int i; };\n__device__ int f() { return 0; PACK }\n',
+            "{{ N }} + sizeof(S)",
+            8,
+        ),
     ],
-    ids=["line", "line in a macro", "overload", "built-in overload", "macro"],
+    ids=["line", "line in a macro", "overload", "built-in overload", "macro", "function name", "pragma"],
 )
 def test_sources_that_joining_would_change_mean_what_they_mean_alone(tmp_path, build, head, value, expected):
     files = {"overload.h": "__device__ inline int pick(int) { return 0; }\n"}
@@ -148,5 +154,28 @@ def test_a_warning_in_a_joined_source_points_at_its_variant_and_line(tmp_path, b
 )
 def test_a_source_whose_names_cannot_be_read_off_is_not_cut(tail):
     kernel = 'extern "C" __global__ void k() {}\n'
-    assert joining.cut(kernel, "k")
-    assert joining.cut(f"{tail}\n{kernel}", "k") is None
+    assert joins(kernel)
+    assert not joins(f"{tail}\n{kernel}")
+
+
+def joins(source, *options):
+    part = joining.cut(source, "k")
+    return bool(part) and joining.independent(part, "k", joining.surroundings([part.head], options))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *("__func__", "__FUNCTION__", "__PRETTY_FUNCTION__", '_Pragma("pack(1)")', "::g()"),
+        *("__fu ## nc__", "_CCCL_ASSERT(1, 0)", "} namespace a {", "using namespace a;"),
+    ],
+)
+def test_a_macro_cannot_hide_what_keeps_a_source_apart(body):
+    kernel = 'extern "C" __global__ void k() { OUTER; }\n'
+    assert joins(f"#define INNER {body}\n{kernel}")
+    assert not joins(f"#define INNER {body}\n#define OUTER INNER\n{kernel}")
+    assert not joins(kernel, f"-DOUTER={body}")
+
+
+def test_a_macro_that_unrolls_keeps_nothing_apart():
+    assert joins('#define UNROLL _Pragma("unroll")\nextern "C" __global__ void k() { UNROLL for (;;) {} }\n')

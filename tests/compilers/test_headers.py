@@ -115,20 +115,6 @@ def test_includes_start_from_the_sources_folder_then_include_dirs(compiler, buil
     assert module.warnings == ()
 
 
-def test_headers_may_have_a_byte_order_mark(compiler, build):
-    text, source = "// größe\r\n#define ONE 1.0f\r\n", '#include "one.h"\n' + FILL.replace("= 1", "= ONE")
-    clean = build(compiler, source, files={"one.h": text})
-    for encoding in ("utf-8-sig", "utf-16"):
-        assert build(compiler, source, files={"one.h": text.encode(encoding)}).code == clean.code
-
-
-def test_headers_may_have_spaces_after_a_backslash(compiler, build):
-    text, source = "#define TWICE(a) \\\n  (a + a)\n", '#include "two.h"\n' + FILL.replace("= 1", "= TWICE(1)")
-    clean = build(compiler, source, files={"two.h": text})
-    saved = b"// caf\xe9\r\n" + text.replace("\n", " \r\n").encode()
-    assert build(compiler, source, files={"two.h": saved}).code == clean.code
-
-
 def test_amd_takes_portable_cuda(hiprtc, build):
     source = """
     #include <cuda_runtime.h>

@@ -16,6 +16,7 @@ import pytest
 import rtcbuild
 from rtcbuild.builder.options import BuildOptions
 from rtcbuild.builder.pipeline import run_build
+from rtcbuild.building import build_with
 from rtcbuild.remote import Cluster
 from tests.builder.samples import ENDLESS, STORE
 from tests.remote.conftest import IMAGES, Warnings, tiny_project
@@ -62,7 +63,7 @@ def empty(tmp_path):
 
 def build_on(dask, project, tmp_path, listener=None, **options):
     options = BuildOptions(cluster=dask.address, cache_dir=tmp_path / "cache", output=tmp_path / "out.rtcb", **options)
-    return run_build(project.spec, options, listener=listener)
+    return build_with(project.spec, options, listener)
 
 
 def copies(worker, name):

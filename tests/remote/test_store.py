@@ -14,6 +14,7 @@ import pytest
 import rtcbuild
 from rtcbuild.builder.options import BuildOptions
 from rtcbuild.builder.pipeline import run_build
+from rtcbuild.building import build_with
 from rtcbuild.remote import RemoteCache
 from rtcbuild.remote.urls import shown
 from tests.remote.conftest import IMAGES, Warnings, tiny_project
@@ -122,7 +123,7 @@ def test_s3_server_that_is_down_costs_one_warning(url, tmp_path):
 
 def test_folder_is_a_store(project, local_bytes, warm_cache, tmp_path):
     def build(cache):
-        return run_build(project.spec, BuildOptions(remote_cache=str(tmp_path / "a store"), cache_dir=cache))
+        return build_with(project.spec, BuildOptions(remote_cache=str(tmp_path / "a store"), cache_dir=cache))
 
     assert build(warm_cache).compiled == 0
     second = build(tmp_path / "empty")

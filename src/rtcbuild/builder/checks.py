@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator, Sequence, Set
 
 from rtcbuild.builder.hints import how_to_pass
-from rtcbuild.builder.images import Built
+from rtcbuild.builder.images import BuiltImage
 from rtcbuild.builder.messages import some
 from rtcbuild.bundles import occupancy
 from rtcbuild.lower import Interface
@@ -48,7 +48,7 @@ def refuse_nvidia_features(kernel: Kernel, targets: Iterable[Target]) -> None:
         )
 
 
-def check_budgets(kernels: Iterable[tuple[Kernel, Sequence[Built]]]) -> list[str]:
+def check_budgets(kernels: Iterable[tuple[Kernel, Sequence[BuiltImage]]]) -> list[str]:
     """Raise CompileError for images over a budget. Return a note on those that cannot be checked."""
     faults, unchecked, best_case = [], [], []
     for kernel, built in kernels:
@@ -83,7 +83,7 @@ def check_bundle_size(spec: Spec, size: int) -> None:
             )
 
 
-def misfits(kernel: Kernel, built: Sequence[Built]) -> Iterator[str]:
+def misfits(kernel: Kernel, built: Sequence[BuiltImage]) -> Iterator[str]:
     """Yield a warning for each kind of launch, fixed by the spec, that its image can never make."""
     targets: dict[str, dict[str, list[str]]] = {}
     for one in built:
@@ -140,7 +140,7 @@ def _over(image: Image, limit: Limit) -> str | None:
     )
 
 
-def _problems(one: Built) -> Iterator[str]:
+def _problems(one: BuiltImage) -> Iterator[str]:
     image, block = one.image, one.block_threads
     if block and block > _LARGEST_BLOCK:
         yield f"the block has {block} threads, and no GPU allows more than {_LARGEST_BLOCK}; use a smaller block"
@@ -150,7 +150,7 @@ def _problems(one: Built) -> Iterator[str]:
         else:
             cause, remedy = f"with {image.registers} registers a thread there fit", f"add __launch_bounds__({block})"
         yield f"the block has {block} threads, but {cause} only {image.max_threads}; use a smaller block, or {remedy}"
-    if one.dynamic_shared and (limit := occupancy.max_shared(one.piece.member.job.target)):
+    if one.dynamic_shared and (limit := occupancy.max_shared(one.piece.request.job.target)):
         static = image.shared_bytes or 0
         if static + one.dynamic_shared > limit:
             yield (

@@ -10,15 +10,16 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from rtcbuild.builder import joining, messages
+from rtcbuild.builder import messages, variables
 from rtcbuild.builder.cache import Cache, seal, unseal
-from rtcbuild.builder.keep import Keeper
+from rtcbuild.builder.keep import SourceKeeper
 from rtcbuild.builder.seams import Executor, Listener, SharedCache
 from rtcbuild.builder.spool import Spool
 from rtcbuild.builder.units import Unit
 from rtcbuild.compilers import Outcome, Pool, Task
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash
 from rtcbuild.compilers.jobs import Module
+from rtcbuild.runtime.errors import CompileError
 
 # A cache entry is a line of JSON and then the code, or else this: the unit's entries are to be compiled one by one.
 _APART = b"apart"
@@ -37,6 +38,7 @@ class Compiled:
     module: Module
     read: Callable[[], bytes]
     cached: bool
+    variables: Sequence[str]  # Their symbols.
 
 
 class Batch(NamedTuple):
@@ -45,7 +47,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Workshop:
+class CompileContext:
     """What compiling works with."""
 
     executor: Executor
@@ -53,19 +55,19 @@ class Workshop:
     spool: Spool = field(default_factory=Spool)
     listener: Listener
     shared: SharedCache | None = None
-    keeper: Keeper | None = None
+    keeper: SourceKeeper | None = None
 
 
-def compile_units(units: Sequence[Unit], workshop: Workshop) -> list[Compiled]:
+def compile_units(units: Sequence[Unit], context: CompileContext) -> list[Compiled]:
     """Return the finished units, in order; one that had to be taken apart gives several. Raises CompileError."""
     finished: list[Compiled] = []
-    compile_batches([Batch(units, finished.extend)], workshop)
+    compile_batches([Batch(units, finished.extend)], context)
     return finished
 
 
-def compile_batches(batches: Iterable[Batch], workshop: Workshop) -> None:
+def compile_batches(batches: Iterable[Batch], context: CompileContext) -> None:
     """Finish the batches, in order. Local workers go on compiling while a batch is being made or taken in."""
-    run = _Run(batches, workshop)
+    run = _Run(batches, context)
     try:
         run.finish()
     finally:
@@ -75,12 +77,13 @@ def compile_batches(batches: Iterable[Batch], workshop: Workshop) -> None:
 class _Run:
     """A build's queue, and the iterator of its tasks. After a `_step` it may have more, even if it had run out."""
 
-    def __init__(self, batches: Iterable[Batch], workshop: Workshop) -> None:
-        self._shop = workshop
+    def __init__(self, batches: Iterable[Batch], context: CompileContext) -> None:
+        self._context = context
         self._batches = iter(batches)
         self._open: deque[tuple[Batch, list[Unit]]] = deque()  # Each with the units not yet seen to be finished.
-        self._done: dict[str, tuple[Module, Callable[[], bytes], bool]] = {}
+        self._done: dict[str, tuple[Module, Callable[[], bytes], bool, Sequence[str]]] = {}
         self._apart: set[str] = set()
+        self._replacements: dict[Unit, list[Unit]] = {}
         self._failed_together: list[Unit] = []
         self._images: dict[str, int] = {}  # For each unfinished key, how many images wait for it.
         self._ready: deque[Unit] = deque()
@@ -97,17 +100,17 @@ class _Run:
         while self._ready:
             unit = self._ready.popleft()
             unlocked = len(self._claims) >= _MOST_LOCKS
-            if not unlocked and (release := self._shop.cache.claim(unit.key)):
+            if not unlocked and (release := self._context.cache.claim(unit.key)):
                 self._claims[unit.key] = release
             if self._load(unit):  # Another build finished it meanwhile.
                 continue
             if unlocked or unit.key in self._claims or time.monotonic() - self._last_progress > _PATIENCE_SECONDS:
-                return Task(unit, unit.compiler, unit.job, unit.reach.digest if unit.reach.heavy else None)
+                return Task(unit, unit.compiler, unit.job, unit.includes.digest if unit.includes.heavy else None)
             self._elsewhere.append(unit)
         raise StopIteration
 
     def finish(self) -> None:
-        executor, shared = self._shop.executor, self._shop.shared
+        executor, shared = self._context.executor, self._context.shared
         if shared is not None or not isinstance(executor, Pool):
             while self._admit():  # A store or a cluster is quickest when it is asked for everything at once.
                 pass
@@ -141,8 +144,11 @@ class _Run:
             return False
         batch, unfinished = self._open[0]
         while unfinished and unfinished[-1].key not in self._images:
-            if (unit := unfinished.pop()).key in self._apart:
-                unfinished += unit.apart()
+            unfinished += (others := self._in_place_of(unfinished.pop()))
+            # Another unit with the same key may have been the one that was queued, and have had other requests.
+            if missing := self._missing([other for other in others if other.key not in self._images]):
+                self._ready += missing
+                return True
         if unfinished:
             return False
         self._open.popleft()
@@ -160,11 +166,23 @@ class _Run:
     def _announce(self) -> None:
         if self._ready and (more := sum(self._images.values()) - self._announced) > 0:
             self._announced += more
-            self._shop.listener.compiling(more, self._ready[-1].compiler.description)
+            self._context.listener.compiling(more, self._ready[-1].compiler.description)
+
+    def _in_place_of(self, unit: Unit) -> list[Unit]:
+        """Return the units whose results count instead of a finished unit's own, if there are any."""
+        if unit not in self._replacements:
+            if unit.key in self._apart:
+                others = unit.apart()
+            elif unit.whole and self._done[unit.key][3] and (whole := unit.whole(unit)).key != unit.key:
+                others = [whole]
+            else:
+                others = []
+            self._replacements[unit] = others
+        return self._replacements[unit]
 
     def _results(self, unit: Unit) -> list[Compiled]:
-        if unit.key in self._apart:
-            return [compiled for part in unit.apart() for compiled in self._results(part)]
+        if others := self._in_place_of(unit):
+            return [compiled for other in others for compiled in self._results(other)]
         return [Compiled(unit, *self._done[unit.key])]
 
     def _missing(self, units: Sequence[Unit]) -> list[Unit]:
@@ -172,20 +190,20 @@ class _Run:
         missing = []
         for unit in units:
             if unit.key in self._images:
-                self._images[unit.key] += len(unit.members)
-            elif unit.key in self._apart:
-                missing += self._missing(unit.apart())
-            elif unit.key not in self._done:
-                value = self._shop.cache.get(unit.key)
+                self._images[unit.key] += len(unit.requests)
+            elif unit.key in self._apart or unit.key in self._done:
+                missing += self._missing(self._in_place_of(unit))
+            else:
+                value = self._context.cache.get(unit.key)
                 if value is None:
-                    self._images[unit.key] = len(unit.members)
+                    self._images[unit.key] = len(unit.requests)
                     missing.append(unit)
                 else:
                     missing += self._record(unit, value, cached=True)
         return missing
 
     def _load(self, unit: Unit) -> bool:
-        value = self._shop.cache.get(unit.key)
+        value = self._context.cache.get(unit.key)
         if value is not None:
             self._accept(unit, value, cached=True)
         return value is not None
@@ -201,42 +219,46 @@ class _Run:
                 if (value := unseal(key, sealed)) is None:
                     damaged += 1
                 else:
-                    self._shop.cache.put(key, value)
+                    self._context.cache.put(key, value)
                     self._accept(missing[key], value, cached=True)
             self._ready = deque(unit for unit in self._ready if unit.key in self._images)
             if damaged:
-                self._shop.listener.warning(f"the shared cache gave {damaged} damaged entries; compiling them here")
+                self._context.listener.warning(f"the shared cache gave {damaged} damaged entries; compiling them here")
 
     def _sealed(self, key: str) -> bytes | None:
-        value = self._shop.cache.get(key)
+        value = self._context.cache.get(key)
         return None if value is None else seal(key, value)
 
     def _take(self, outcome: Outcome) -> None:
         unit, module, error = outcome.task.key, outcome.module, outcome.error
         assert isinstance(unit, Unit)
         if module is not None:
-            shares_state = bool(unit.shifts) and joining.has_state(module.code)
-            value = _APART if shares_state else json.dumps(module.to_json()).encode() + b"\n" + module.code
-            self._store(unit, value)
+            self._store(unit, value := _cache_entry(unit, module))
         elif len(unit.job.entries) > 1 and isinstance(error, CompileFailure) and not isinstance(error, CompilerCrash):
+            if error.entry in unit.positions and not unit.shifts:  # Else a large file is compiled for each entry.
+                (unit,) = [one for one in unit.apart() if one.job.entries[0] == unit.job.entries[error.entry]]
+                raise self._failure(unit, error) from None
             value = _APART  # Alone, each entry either compiles or shows which variant is at fault.
             self._failed_together.append(unit)
         else:
             assert error is not None
-            if self._shop.keeper:
-                self._shop.keeper.keep(unit, getattr(error, "log", str(error)))
-            raise messages.failure(unit, error) from None
+            raise self._failure(unit, error) from None
         self._accept(unit, value, cached=False)
 
+    def _failure(self, unit: Unit, error: CompileError) -> CompileError:
+        if self._context.keeper:
+            self._context.keeper.keep(unit, getattr(error, "log", str(error)))
+        return messages.failure(unit, error)
+
     def _store(self, unit: Unit, value: bytes) -> None:
-        if changed := unit.reach.changed():
+        if changed := unit.includes.changed():
             if changed not in self._changed:
                 self._changed.add(changed)
-                self._shop.listener.warning(f"{changed} changed during the build; build again to take the change in")
+                self._context.listener.warning(f"{changed} changed during the build; build again to take the change in")
             return
-        self._shop.cache.put(unit.key, value)
-        if self._shop.shared is not None:
-            self._shop.shared.offer(unit.key, seal(unit.key, value))
+        self._context.cache.put(unit.key, value)
+        if self._context.shared is not None:
+            self._context.shared.offer(unit.key, seal(unit.key, value))
 
     def _accept(self, unit: Unit, value: bytes, *, cached: bool) -> None:
         """Finish a unit that was queued."""
@@ -246,19 +268,28 @@ class _Run:
         self._last_progress = time.monotonic()
         parts = self._record(unit, value, cached=cached)
         self._ready.extendleft(reversed(parts))
-        if done := min(self._announced, images - sum(len(part.members) for part in parts)):
+        if done := min(self._announced, images - sum(len(part.requests) for part in parts)):
             self._announced -= done
-            self._shop.listener.progress(done)
+            self._context.listener.progress(done)
 
     def _record(self, unit: Unit, value: bytes, *, cached: bool) -> list[Unit]:
-        """Note a unit's result. If that is to take it apart, return the parts that have to be compiled."""
+        """Note a unit's result, and return the units that have to be compiled in its place."""
         if value == _APART:
             self._apart.add(unit.key)
-            return self._missing(unit.apart())
-        description, _, code = value.partition(b"\n")
-        module = Module.from_json(json.loads(description), b"")
-        read = partial(self._shop.spool.read, self._shop.spool.add(code), len(code))
-        if self._shop.keeper:
-            self._shop.keeper.keep(unit, module.log)
-        self._done[unit.key] = (replace(module, log=""), read, cached)
-        return []
+            return self._missing(self._in_place_of(unit))
+        line, _, code = value.partition(b"\n")
+        description = json.loads(line)
+        module = Module.from_json(description, b"")
+        read = partial(self._context.spool.read, self._context.spool.add(code), len(code))
+        if self._context.keeper:
+            self._context.keeper.keep(unit, module.log)
+        self._done[unit.key] = (replace(module, log=""), read, cached, description["variables"])
+        return self._missing(self._in_place_of(unit))
+
+
+def _cache_entry(unit: Unit, module: Module) -> bytes:
+    symbols = variables.variables_of(module.code)
+    if symbols and unit.shifts:
+        return _APART
+    code = variables.tagged(module.code, unit.requests[0].origin_digest) if symbols else module.code
+    return json.dumps({**module.to_json(), "variables": symbols}).encode() + b"\n" + code

@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from rtcbuild.builder.cache import Cache, history_key
 from rtcbuild.builder.compiling import Compiled
 from rtcbuild.builder.messages import some
-from rtcbuild.builder.units import Unit, digest
+from rtcbuild.builder.requests import digest
+from rtcbuild.builder.units import Unit
 
 _Recipe = Mapping[str, Any]
 
@@ -22,22 +24,22 @@ def explain(cache: Cache, spec: Path, finished: Sequence[Compiled]) -> dict[str,
     reasons = {}
     for unit in (compiled.unit for compiled in finished if not compiled.cached):
         recipe = unit.recipe
-        for member in unit.members:
+        for request in unit.requests:
             if unit.key in cache.damaged:
-                reasons[member.name] = "its cache entry was damaged"
-            elif member.name not in last["images"]:
-                reasons[member.name] = "not in the cache, and not in this spec's last build"
+                reasons[request.name] = "its cache entry was damaged"
+            elif request.name not in last["images"]:
+                reasons[request.name] = "not in the cache, and not in this spec's last build"
             else:
-                position, own = last["images"][member.name]
+                position, own = last["images"][request.name]
                 old = last["recipes"][position]
                 changes = [*_setting_changes(old, recipe), *_file_changes(last["headers"][old["headers"]], unit)]
-                if own[0] != _short(member.job.source):
-                    changes.append(f"the source from {member.job.name} changed")
-                if own[1] != _short(repr(member.job.entries)):
+                if own[0] != _short(request.job.source):
+                    changes.append(f"the source from {request.job.name} changed")
+                if own[1] != _short(repr(request.job.entries)):
                     changes.append("the entry, or what the spec asks about it, changed")
                 if not changes and old != recipe:
                     changes.append("the variants that share its compile changed")
-                reasons[member.name] = ", ".join(changes) or "its cache entry is gone"
+                reasons[request.name] = ", ".join(changes) or "its cache entry is gone"
     return reasons
 
 
@@ -47,17 +49,18 @@ def remember(cache: Cache, spec: Path, finished: Sequence[Compiled]) -> None:
     history = {
         "recipes": [unit.recipe for unit in units],
         "images": {
-            member.name: (position, (_short(member.job.source), _short(repr(member.job.entries))))
+            request.name: (position, (_short(request.job.source), _short(repr(request.job.entries))))
             for position, unit in enumerate(units)
-            for member in unit.members
+            for request in unit.requests
         },
-        "headers": {unit.reach.digest: unit.reach.digests for unit in units},
+        "headers": {unit.includes.digest: unit.includes.digests for unit in units},
     }
     value = json.dumps(history).encode()
     if cache.get(history_key(spec)) != value:
         cache.put(history_key(spec), value)
 
 
+@lru_cache(maxsize=4)  # The kernels of a large file come one after another.
 def _short(text: str) -> str:
     return digest(text)[:12]
 
@@ -78,7 +81,7 @@ def _setting_changes(old: _Recipe, new: _Recipe) -> Iterator[str]:
 
 
 def _file_changes(old: Mapping[str, str], unit: Unit) -> Iterator[str]:
-    new = unit.reach.digests
+    new = unit.includes.digests
     if changed := [name for name in new if name in old and old[name] != new[name]]:
         yield f"{some(changed)} changed"
     if added := [name for name in new if name not in old]:

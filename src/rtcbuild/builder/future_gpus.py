@@ -19,7 +19,7 @@ def future_gpus(spec: Spec, units: Sequence[Unit]) -> Iterator[str]:
     by_kernel: dict[str, list[Unit]] = {}
     for unit in units:
         if unit.job.target.kind != "hsaco":
-            for name in dict.fromkeys(member.variant.kernel.name for member in unit.members):
+            for name in dict.fromkeys(request.variant.kernel.name for request in unit.requests):
                 by_kernel.setdefault(name, []).append(unit)
     served = {name for name, own in by_kernel.items() if any(_is_portable(unit.job.target) for unit in own)}
     members = {kernel.name: kernel.one_of for kernel in spec.kernels if kernel.one_of}
@@ -47,9 +47,11 @@ def _advice(units: Sequence[Unit]) -> str:
 
 
 def _may_need_suffix(unit: Unit) -> bool:
-    return any(map(_MAY_NEED_SUFFIX.search, (unit.job.source, *unit.reach.texts())))
+    return any(map(_MAY_NEED_SUFFIX.search, (unit.job.source, *unit.includes.texts())))
 
 
 def _may_need_cubin(unit: Unit) -> bool:
     linked = unit.job.link or any(map(_DEVICE_RUNTIME.search, unit.job.options))
-    return bool(linked) and any(re.search(r"<<<|\bcuda[A-Z]", text) for text in (unit.job.source, *unit.reach.texts()))
+    return bool(linked) and any(
+        re.search(r"<<<|\bcuda[A-Z]", text) for text in (unit.job.source, *unit.includes.texts())
+    )

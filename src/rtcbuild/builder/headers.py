@@ -26,7 +26,7 @@ from rtcbuild.compilers.jobs import Job
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.runtime.errors import CompileError
 from rtcbuild.text import cxx
-from rtcbuild.text.decoding import decode
+from rtcbuild.text.decoding import decode, encode, file_name
 
 _DIRECTIVE = re.compile(
     r"^[^\S\n]*(?:#|%:)[^\S\n]*(include_next|include|import|embed|define|if|elif)\b(.*)", re.MULTILINE
@@ -50,6 +50,7 @@ class _Include:
     name: str
     quoted: bool = True
     everywhere: bool = False
+    embedded: bool = False  # It is data, whose bytes must stay.
 
 
 @dataclass(frozen=True)
@@ -64,17 +65,20 @@ class _File:
     digest: str
     size: int
     directives: _Directives
+    tidied: str | None  # Its text, if a compiler would make something else of its bytes.
 
 
 @dataclass(frozen=True, eq=False)
-class Reach:
+class IncludeClosure:
     """What a job can read, besides its source and the compiler's headers."""
 
     files: Mapping[str, Path]  # By name from the spec's folder, or by absolute name where the job spells it so.
     digests: Mapping[str, str]
     digest: str  # Of all names and contents.
+    own_digest: str  # Of the contents of the project's files alone, and not of installed libraries.
     size_bytes: int
     external: frozenset[str]  # The includes that the project does not answer.
+    tidied: tuple[tuple[str, str], ...]  # As `Job.headers`: the files that a compiler must be given decoded.
     _stamps: Mapping[str, _Stamp]
 
     @property
@@ -112,7 +116,7 @@ class _Search:
     option_files: tuple[_Include, ...]
 
 
-class Scanner:
+class IncludeScanner:
     """Reads each file once, so it serves one build."""
 
     def __init__(self) -> None:
@@ -125,17 +129,17 @@ class Scanner:
         self._libraries = Libraries()
         self._shadows: dict[tuple[str, Compiler], list[str]] = {}
 
-    def reach(self, job: Job, compiler: Compiler) -> Reach:
+    def closure(self, job: Job, compiler: Compiler) -> IncludeClosure:
         directives = self._directives(job.source)
         search, macros = self._search(replace(job, source="", entries=()), compiler)
         # Variants often differ in macros that no include depends on, and a library such as CUTLASS is slow to trace.
         includes = (*directives.includes, *search.source.includes)
         search = replace(search, source=_Directives(includes, directives.computed, ()))
-        reach, expansions = self._traced(search)
+        closure, expansions = self._traced(search)
         macros = (*macros, *directives.macros)
         if any(expansion.uses(name) for name, _ in macros for expansion in expansions):
-            reach, _ = self._traced(replace(search, source=replace(search.source, macros=macros)))
-        return reach
+            closure, _ = self._traced(replace(search, source=replace(search.source, macros=macros)))
+        return closure
 
     def _read_settings(self, job: Job, compiler: Compiler) -> tuple[_Search, tuple[tuple[str, str], ...]]:
         """Return the search for an empty source, and the macros that the options define."""
@@ -162,12 +166,12 @@ class Scanner:
         )
         return search, macros
 
-    def _trace(self, search: _Search) -> tuple[Reach, set[Expansion]]:
+    def _trace(self, search: _Search) -> tuple[IncludeClosure, set[Expansion]]:
         root, source_folder, folders = search.root, search.source_folder, search.folders
         stamps: dict[str, _Stamp] = {}
         found: dict[str, _File] = {}
         places: set[tuple[str, str]] = set()
-        external = set()
+        external, embedded = set(), set()
         macros: dict[str, list[str]] = {}
         computed: dict[str, dict[str, None]] = {}  # For each operand, the folders of the files that have it.
         expansions: set[Expansion] = set()
@@ -191,6 +195,8 @@ class Scanner:
         while waiting:
             here, directives = waiting.pop()
             for include in directives.includes:
+                if include.embedded:
+                    embedded.add(os.path.basename(include.name))
                 everywhere = include.everywhere or search.unordered
                 answered = include.quoted and visit(os.path.join(here, include.name))
                 if include.quoted and (everywhere or not answered):
@@ -216,15 +222,19 @@ class Scanner:
         names = {path: _name(path, root) for path in found}
         installed = self._libraries.digests(external, search.compiler.include_dirs)
         digests = dict(sorted([*((names[path], file.digest) for path, file in found.items()), *installed.items()]))
-        reach = Reach(
+        contents = [digests[name] for name in sorted(set(names.values()), key=os.fsencode)]
+        tidied = {names[path]: file.tidied for path, file in found.items() if os.path.basename(path) not in embedded}
+        closure = IncludeClosure(
             files={name: Path(path) for path, name in names.items()},
             digests=digests,
             digest=hashlib.sha256(ascii(digests).encode()).hexdigest(),
+            own_digest=hashlib.sha256("".join(contents).encode()).hexdigest(),
             size_bytes=sum(file.size for file in found.values()),
             external=frozenset(external),
+            tidied=tuple(sorted((name, text) for name, text in tidied.items() if text is not None)),
             _stamps=stamps,
         )
-        return reach, expansions
+        return closure, expansions
 
     def _file(self, path: str) -> _File | None:
         if path not in self._files:
@@ -258,7 +268,9 @@ def _read(path: str) -> _File | None:
         data = Path(path).read_bytes()
     except OSError:
         return None
-    return _File(hashlib.sha256(data).hexdigest(), len(data), _directives(decode(data, path)))
+    text = decode(data, path)
+    as_saved = "\0" in text or encode(text) == data.replace(b"\r\n", b"\n")  # Every compiler reads CRLF.
+    return _File(hashlib.sha256(data).hexdigest(), len(data), _directives(text), None if as_saved else text)
 
 
 def _name(path: str, root: str) -> str:
@@ -282,12 +294,13 @@ def _directives(text: str) -> _Directives:
         position = match.start(2)
     for word, rest in found:
         if word == "define":
-            if name := cxx.WORD.search(rest):
-                macros.append((name[0], rest[name.end() :]))
+            if macro := cxx.WORD.search(rest):
+                macros.append((macro[0], rest[macro.end() :]))
         elif word in ("if", "elif"):  # A macro may hand its argument on to `__has_include`.
-            includes += (_Include(name[1:-1], name[0] == '"') for name in _HEADER_ARGUMENT.findall(rest))
+            includes += (_Include(file_name(name[1:-1]), name[0] == '"') for name in _HEADER_ARGUMENT.findall(rest))
         elif header := _HEADER_NAME.match(rest):
-            includes.append(_Include(header[1] or header[2], bool(header[1]), word == "include_next"))
+            name = file_name(header[1] or header[2])
+            includes.append(_Include(name, bool(header[1]), word == "include_next", word == "embed"))
         else:
             computed.append(rest)
     return _Directives((*includes, *_named_by(macros)), tuple(computed), tuple(macros))
@@ -297,12 +310,12 @@ def _named_by(macros: Iterable[tuple[str, str]]) -> Iterator[_Include]:
     """Yield the file names that macros stand for: one of the compiler's headers may include such a macro."""
     for _, body in macros:
         if header := _HEADER_NAME.fullmatch(body.strip()):
-            yield _Include(header[1] or header[2], everywhere=True)
+            yield _Include(file_name(header[1] or header[2]), everywhere=True)
 
 
 def _read_flags(job: Job) -> tuple[list[str], list[str], tuple[tuple[str, str], ...]]:
     """Return the include folders that a job's options add, the words that may name files, and the macros."""
-    flags = list(_every_flag(job, set()))
+    flags = list(map(file_name, _every_flag(job, set())))
     folders: list[str] = []
     macros, words = [], []
     for flag, following in zip(flags, (*flags[1:], ""), strict=False):
@@ -332,7 +345,7 @@ def _every_flag(job: Job, seen: set[str]) -> Iterator[str]:
             seen.add(name)
             inner.append(name)
             with suppress(OSError, ValueError):
-                inner += shlex.split(decode((job.root / name).read_bytes(), name))
+                inner += shlex.split(decode((job.root / file_name(name)).read_bytes(), name))
     if inner:
         yield from _every_flag(replace(job, options=tuple(inner)), seen)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from rtcbuild.builder.units import Member, Unit
+from rtcbuild.builder.requests import ImageRequest
+from rtcbuild.builder.units import Unit
 from rtcbuild.compilers.advice import UNDEFINED
 from rtcbuild.compilers.diagnostics import Diagnostic
 from rtcbuild.compilers.parameter_names import ParameterNames
@@ -16,15 +17,15 @@ from rtcbuild.text import cxx
 _JINJA = re.compile(r"\{%-? *(if|for|set|include|import|from|macro|extends)\b|\{\{ *[A-Za-z_][\w.]* *\}\}")
 
 
-def for_errors(member: Member, errors: Sequence[Diagnostic]) -> str:
-    kernel = member.variant.kernel
-    lines = member.job.source.split("\n")
+def for_errors(request: ImageRequest, errors: Sequence[Diagnostic]) -> str:
+    kernel = request.variant.kernel
+    lines = request.job.source.split("\n")
     for error in errors:
-        line = "".join(lines[error.line - 1 : error.line]) if error.line and error.file == member.job.name else ""
+        line = "".join(lines[error.line - 1 : error.line]) if error.line and error.file == request.job.name else ""
         if kernel.source and _JINJA.search(cxx.skeleton(line)):
-            return f"{member.job.name} has Jinja in it, and a `source` is used as it is. Write `template:` instead."
+            return f"{request.job.name} has Jinja in it, and a `source` is used as it is. Write `template:` instead."
         name = UNDEFINED.search(error.text)
-        if name and (name[1] or name[2]) in (*member.variant.choices, *member.variant.lets):
+        if name and (name[1] or name[2]) in (*request.variant.choices, *request.variant.lets):
             return how_to_pass(kernel, name[1] or name[2])
     return ""
 
@@ -43,10 +44,10 @@ def how_to_pass(kernel: Kernel, name: str) -> str:
 
 def for_entry(unit: Unit, problem: str) -> str:
     """Say how to name the kernel, if the `problem` is that `entry` names none."""
-    kernel = unit.members[0].variant.kernel
+    kernel = unit.requests[0].variant.kernel
     if "__global__ function" not in problem:
         return ""
-    found = ParameterNames("\n".join([unit.job.source, *unit.reach.texts()])).functions
+    found = ParameterNames("\n".join([unit.job.source, *unit.includes.texts()])).functions
     defined = f" The source defines {listing(found)}." if found else ""
     if kernel.template and not kernel.entry:
         return f"Call the template's kernel {{{{ symbol }}}}, or give its name under `entry`.{defined}"

@@ -9,7 +9,7 @@ from typing import Any
 
 from rtcbuild import lower
 from rtcbuild.builder.compiling import Compiled
-from rtcbuild.builder.units import Member
+from rtcbuild.builder.requests import ImageRequest
 from rtcbuild.bundles import occupancy
 from rtcbuild.compilers.jobs import Function
 from rtcbuild.runtime.records import Image, KernelRecord
@@ -21,44 +21,44 @@ _SIZED_BLOCKS = (256, 128, 512, 1024, 64, 32)
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class CompiledFunction:
     """One image's share of a finished unit."""
 
-    member: Member
+    request: ImageRequest
     function: Function
     compiled: Compiled
 
 
 @dataclass(frozen=True, eq=False)
-class Built:
+class BuiltImage:
     """An image, and what the spec fixes about its launch; None where the call decides."""
 
     image: Image
-    piece: Piece
+    piece: CompiledFunction
     block_threads: int | None
     dynamic_shared: int | None
     is_launch_known: bool  # So the image's occupancy is that of every call.
 
 
-def pieces(finished: Sequence[Compiled]) -> list[Piece]:
+def pieces(finished: Sequence[Compiled]) -> list[CompiledFunction]:
     return [
-        Piece(member, compiled.module.functions[position], compiled)
+        CompiledFunction(request, compiled.module.functions[position], compiled)
         for compiled in finished
-        for member, position in zip(compiled.unit.members, compiled.unit.positions, strict=True)
+        for request, position in zip(compiled.unit.requests, compiled.unit.positions, strict=True)
     ]
 
 
 def assemble(
-    kernel: Kernel, parts: Sequence[Piece], tuning: Sequence[Mapping[str, Any]] = ()
-) -> tuple[KernelRecord, list[Built]]:
+    kernel: Kernel, parts: Sequence[CompiledFunction], tuning: Sequence[Mapping[str, Any]] = ()
+) -> tuple[KernelRecord, list[BuiltImage]]:
     """Hold the compiled functions against the spec, and return the kernel's record and an image for each piece."""
-    lowered = lower.lower_kernel(kernel, [(p.member.variant, p.member.job.target, p.function) for p in parts])
+    lowered = lower.lower_kernel(kernel, [(p.request.variant, p.request.job.target, p.function) for p in parts])
     built = []
     for piece, launch in zip(parts, lowered.images, strict=True):
         block = None if launch.sized else launch.block_threads
         image = _image(piece, launch.program, block, launch.dynamic_shared, launch.sized)
         is_known = launch.dynamic_shared is not None and (launch.sized or block is not None)
-        built.append(Built(image, piece, block, launch.dynamic_shared, is_known))
+        built.append(BuiltImage(image, piece, block, launch.dynamic_shared, is_known))
     return KernelRecord(kernel.name, kernel.doc, lower.axis_records(kernel), lowered.call, tuning=tuning), built
 
 
@@ -67,8 +67,8 @@ def one_of_record(kernel: Kernel, members: Sequence[KernelRecord]) -> KernelReco
     return KernelRecord(kernel.name, kernel.doc, lower.axis_records(kernel), call, one_of=kernel.one_of)
 
 
-def _image(piece: Piece, program: str, block: int | None, dynamic_shared: int | None, sized: bool) -> Image:
-    variant, target, used = piece.member.variant, piece.member.job.target, piece.function.resources
+def _image(piece: CompiledFunction, program: str, block: int | None, dynamic_shared: int | None, sized: bool) -> Image:
+    variant, target, used = piece.request.variant, piece.request.job.target, piece.function.resources
     shared = None if used.shared_bytes is None else used.shared_bytes + (dynamic_shared or 0)
     block, fraction = _occupancy(target, used.registers, shared, used.launch_bounds, used.barriers, block, sized)
     return Image(

@@ -9,8 +9,11 @@ could then differ from compiling them apart, and each is ruled out:
   confirm that they are free.
 - A template finds an overload that is declared after it only in the namespaces of its arguments' types. So a tail must
   not overload its own names, nor define a type if the head has templates.
-- `__LINE__` and `__COUNTER__` count through the whole source. They must not be used.
-- Variants would share the head's variables. The compiled module must have none but constants.
+- `__LINE__` and `__COUNTER__` count through the whole source, `__func__` names the namespace, and a pragma holds for
+  all that follows it. They must not be used.
+- Variants would share the head's variables. The compiled module must have none.
+
+A macro could hide any of these, so what holds for a tail must hold for every macro that can take part in expanding it.
 
 Whatever is in doubt is compiled apart, and so is a joined source that fails.
 """
@@ -18,10 +21,10 @@ Whatever is in doubt is compiled apart, and so is a joined source that fails.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from rtcbuild.compilers.elf import read_elf
+from rtcbuild.builder.macro_includes import expand
 from rtcbuild.text import cxx
 
 _SCOPE = "rtcbuild_variant_"
@@ -41,14 +44,20 @@ _STATEMENT = re.compile(
     re.DOTALL,
 )
 _TYPE_OR_LAMBDA = re.compile(r"\b(?:struct|union|enum|class(?!\s+\w+\s*[,>=]))\b|(?:[=(,{?:]|\breturn)\s*\[")
-_COUNTERS = frozenset({"__LINE__", "__COUNTER__", "__builtin_LINE", "source_location", "assert"})
+# These tell where they are used, or called from.
+_COUNTERS = frozenset(
+    {"__LINE__", "__COUNTER__", "__builtin_LINE", "__builtin_FUNCTION", "__builtin_source_location", "source_location"}
+    | {"assert"}
+)
+_FUNCTION_NAMES = frozenset({"__func__", "__FUNCTION__", "__PRETTY_FUNCTION__", "__FUNCSIG__", "__FUNCDNAME__"})
 # These declare or redirect names in ways that a look at the top level does not show.
-_UNPREDICTABLE = frozenset({"friend", "operator", "namespace", "_Pragma", "typeid", "__PRETTY_FUNCTION__"})
+_UNPREDICTABLE = frozenset({"friend", "operator", "namespace", "_Pragma", "__pragma", "typeid"})
+# The bodies of the toolkit's macros are not read, and many of them are pragmas or assertions.
+_TOOLKIT_MACRO = re.compile(r"\b_?(?:CCCL|LIBCUDACXX|CUB|THRUST|CG)_|Cub(?:Log|Debug)")
+_UNROLL = re.compile(r'_Pragma\s*\(\s*"\s*(?:no)?unroll[\w\s()]*"\s*\)')
+_DEFINE = re.compile(r"^[^\S\n]*(?:#|%:)[^\S\n]*define[^\S\n]+(\w+)(.*)", re.MULTILINE)
 # Libraries call these unqualified, to find a user's overload.
 _HOOKS = frozenset({"swap", "iter_swap", "iter_move", "get", "begin", "end", "rbegin", "rend", "size", "data"})
-_PTX_VARIABLE = re.compile(r"^(?:\.\w+ +)*\.global (?: *\.\w+(?: \d+|\([^)]*\))?)* +([^\s\[;=]+)", re.MULTILINE)
-# String literals, the maths library's tables, and the constants that NVIDIA's C++ libraries keep in their namespaces.
-_CONSTANT = re.compile(r"\$str|__cudart_|_Z\d+__cccl_|_ZN(?:\d+_INTERNAL_\w+?)?(?:4cuda|3cub|6thrust)\d")
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,24 @@ class Cut:
     head: str
     tail: str
     names: frozenset[str]
-    defines_types: bool
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a tail is compiled with: the words of its head, headers and options, and every body of each macro there."""
+
+    words: frozenset[str]
+    macros: Mapping[str, Sequence[str]]
+
+
+def surroundings(texts: Iterable[str], options: Sequence[str]) -> Surroundings:
+    # In `-D NAME=body` the name comes without its flag, so any option may be a definition.
+    defined = (re.sub(r"^(?:-D|--define-macro=)?([^=]*)=?", r"#define \1 ", option) for option in options)
+    code = [cxx.without_comments(cxx.spliced(text)) for text in (*texts, *defined)]
+    macros: dict[str, list[str]] = {}
+    for name, body in (found for text in code for found in _DEFINE.findall(text)):
+        macros.setdefault(name, []).append(cxx.skeleton(_UNROLL.sub("", body)))
+    return Surroundings(cxx.words(code), macros)
 
 
 def cut(source: str, entry: str) -> Cut | None:
@@ -72,7 +98,7 @@ def cut(source: str, entry: str) -> Cut | None:
         return None
     if _DIRECTIVE.sub("", head).rstrip()[-1:] not in ("", ";", "}") or head.count("{") != head.count("}"):
         return None
-    if not (_COUNTERS | _UNPREDICTABLE).isdisjoint(cxx.WORD.findall(tail)) or re.search(r"(?<![\w>])::", tail):
+    if re.search(r"#[ \t]*pragma\b.*\s*\Z", head):  # Some apply to the next declaration.
         return None
     names: list[str] = []
     kernels = []
@@ -88,14 +114,29 @@ def cut(source: str, entry: str) -> Cut | None:
     if kernels != [entry] or len(set(names)) < len(names) or not _HOOKS.isdisjoint(names):
         return None
     ended = source[start:].removesuffix("\n") + "\n"
-    return Cut(source[:start], ended, frozenset(names), bool(_TYPE_OR_LAMBDA.search(tail)))
+    return Cut(source[:start], ended, frozenset(names))
 
 
-def independent(part: Cut, entry: str, context: frozenset[str]) -> bool:
-    """Say whether a tail can move into a namespace, given the words of its head, headers and options."""
-    if part.defines_types and "template" in context:
+def independent(part: Cut, entry: str, around: Surroundings) -> bool:
+    """Say whether a tail can move into a namespace."""
+    if entry in around.words or not around.words.isdisjoint(part.names | _COUNTERS):
         return False
-    return entry not in context and context.isdisjoint(part.names) and context.isdisjoint(_COUNTERS)
+    tail = cxx.skeleton(part.tail)
+    expansion = expand(tail, around.macros)
+    bodies = expansion.text[len(tail) :]
+    if expansion.pastes or not expansion.words.isdisjoint(_COUNTERS | _FUNCTION_NAMES | _UNPREDICTABLE):
+        return False
+    if _TOOLKIT_MACRO.search(expansion.text) or re.search(r"(?<![\w>])::|<%|%>|%:", expansion.text):
+        return False
+    if _TYPE_OR_LAMBDA.search(expansion.text) and "template" in around.words:
+        return False
+    # At the top level a macro could declare what `cut` did not see.
+    top_level = cxx.WORD.findall(" ".join(text for text, _ in _declarations(tail)))
+    return bodies.count("{") == bodies.count("}") and not re.search("[;{]", _bodies(top_level, around))
+
+
+def _bodies(words: Iterable[str], around: Surroundings) -> str:
+    return expand(" ".join(words), around.macros).text
 
 
 def join(parts: Sequence[Cut]) -> tuple[str, list[int]]:
@@ -119,20 +160,6 @@ def scope(index: int) -> str:
 def part_at(source: str, line: int) -> int:
     """Return which part a line of a joined source belongs to, or -1 for the head."""
     return sum(text.startswith(f"namespace {_SCOPE}") for text in source.split("\n")[:line]) - 1
-
-
-def has_state(code: bytes) -> bool:
-    """Say whether a cubin or PTX has variables in global memory, through which its kernels could meet."""
-    is_cubin = code.startswith(b"\x7fELF")
-    names = _cubin_variables(code) if is_cubin else _PTX_VARIABLE.findall(code.decode(errors="replace"))
-    return not all(map(_CONSTANT.match, names))
-
-
-def _cubin_variables(code: bytes) -> list[str]:
-    if b".nv.global" not in code:
-        return []
-    elf = read_elf(code)
-    return [name for name, home in zip(elf.symbols, elf.homes, strict=True) if home.startswith(".nv.global")]
 
 
 def _declarations(skeleton: str) -> Iterator[tuple[str, bool]]:

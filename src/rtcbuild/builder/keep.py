@@ -6,33 +6,42 @@ import re
 import shlex
 from pathlib import Path
 
-from rtcbuild.builder.units import Member, Unit
+from rtcbuild.builder.inputs import refuse_inputs
+from rtcbuild.builder.messages import some
+from rtcbuild.builder.requests import ImageRequest
+from rtcbuild.builder.units import Unit
 from rtcbuild.runtime.errors import BundleError
+from rtcbuild.spec.model import Spec
+from rtcbuild.text.decoding import encode
+
+_KEPT = re.compile(r"\.(sm_|compute_|gfx)\w+\.(cu|log)$")
 
 
-class Keeper:
+class SourceKeeper:
     """Fills a folder with `SYMBOL.TARGET.cu` and `SYMBOL.TARGET.log` for each image."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, spec: Spec) -> None:
         self._folder = folder
+        refuse_inputs(spec, (path for path in folder.glob("*.*.*") if _KEPT.search(path.name)), "--keep")
 
     def keep(self, unit: Unit, log: str) -> None:
-        for member in unit.members:
+        others = some((request.variant.name for request in unit.requests), 8)
+        for request in unit.requests:
             lines = [
-                f"image: {member.name}",
+                f"image: {request.name}",
                 f"compiler: {unit.compiler.description}",
-                f"entry: {member.rendered.entry}",
+                f"entry: {request.rendered.entry}",
                 f"options: {shlex.join(unit.recipe['options'])}",
             ]
-            if len(unit.members) > 1:
-                lines.append(f"compiled with: {', '.join(other.variant.name for other in unit.members)}")
-            self._write(member, ".cu", member.job.source)
-            self._write(member, ".log", "\n".join([*lines, "", log]))
+            if len(unit.requests) > 1:
+                lines.append(f"compiled with: {others}")
+            self._write(request, ".cu", request.job.source)
+            self._write(request, ".log", "\n".join([*lines, "", log]))
 
-    def _write(self, member: Member, suffix: str, text: str) -> None:
-        stem = re.sub(r"[^\w.]", "_", f"{member.variant.symbol}.{member.job.target}")
+    def _write(self, request: ImageRequest, suffix: str, text: str) -> None:
+        stem = re.sub(r"[^\w.]", "_", f"{request.variant.symbol}.{request.job.target}")
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            (self._folder / (stem + suffix)).write_text(text, encoding="utf-8", errors="replace")
+            (self._folder / (stem + suffix)).write_bytes(encode(text))
         except OSError as error:
             raise BundleError(f"cannot keep the sources in {self._folder}: {error.strerror}") from None

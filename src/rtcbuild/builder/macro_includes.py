@@ -17,6 +17,7 @@ from rtcbuild.text import cxx
 class Expansion:
     """What the operand of an include, and every macro that can take part in expanding it, are made of."""
 
+    text: str  # The operand, and then those macros' bodies.
     words: frozenset[str]
     pastes: bool
     absolute: bool
@@ -58,7 +59,7 @@ def expand(operand: str, macros: Mapping[str, Sequence[str]]) -> Expansion:
     text, unused = operand, dict(macros)
     while True:
         absolute = bool(re.search(r'["<(,\s]/', text))
-        expansion = Expansion(frozenset(cxx.WORD.findall(text)), "##" in text, absolute, text.count(".."))
+        expansion = Expansion(text, frozenset(cxx.WORD.findall(text)), "##" in text, absolute, text.count(".."))
         used = [name for name in unused if expansion.uses(name)]
         if not used:
             return expansion

@@ -10,17 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from rtcbuild.builder import hints, joining
-from rtcbuild.builder.units import Member, Unit
+from rtcbuild.builder.requests import ImageRequest
+from rtcbuild.builder.units import Unit
 from rtcbuild.compilers.advice import UNDEFINED
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash, Diagnostic
 from rtcbuild.runtime.errors import CompileError
 from rtcbuild.spec.model import Kernel, Location, Struct
 from rtcbuild.text import cxx
-from rtcbuild.text.decoding import decode
+from rtcbuild.text.decoding import decode, file_name
 
 _MOST_ERRORS = 8
 _LONGEST_EXCERPT = 200
 _PARTICULARS = re.compile(r"\"[^\"]*\"|'[^']*'|\d+")
+_SWALLOWING = re.compile(r"^(?:[^/\n]|/(?!/))*//.*\\\n(?![ \t]*(?://|$))", re.MULTILINE)
 _INSTRUCTION = re.compile(r"[Ii]nstruction:? '([\w.:]+)")
 
 # Text pasted from a web page has these in place of spaces, quotes and minus signs, and they look the same.
@@ -29,10 +31,10 @@ _LOOKALIKE = re.compile(r"[\u00a0\u2000-\u2015\u2018-\u201f\u202f\u2060\u2212\u3
 
 def failure(unit: Unit, error: CompileError) -> CompileError:
     """Return the error for a unit that did not compile."""
-    first = unit.members[0]
+    first = unit.requests[0]
     kernel = first.variant.kernel
     if isinstance(error, CompilerCrash):
-        return CompileError(f"{kernel.at}: {some(member.name for member in unit.members)}: {error}")
+        return CompileError(f"{kernel.at}: {some(request.name for request in unit.requests)}: {error}")
     if not isinstance(error, CompileFailure):
         return CompileError(f"{kernel.at}: {first.name}: {error}")
     errors = error.errors
@@ -63,14 +65,14 @@ def _causes(errors: list[Diagnostic]) -> list[Diagnostic]:
     return errors
 
 
-def _placed(member: Member, diagnostic: Diagnostic) -> Diagnostic:
+def _placed(request: ImageRequest, diagnostic: Diagnostic) -> Diagnostic:
     """Give the assembler's error a line, if just one string of the source has the instruction that it names."""
     instruction = _INSTRUCTION.search(diagnostic.text)
-    if diagnostic.file or not instruction or _has_own_lines(member):
+    if diagnostic.file or not instruction or _has_own_lines(request):
         return diagnostic
     in_string = re.compile(rf'"[^"]*(?<![\w.]){re.escape(instruction[1])}\b')
-    lines = [number for number, line in enumerate(member.job.source.split("\n"), 1) if in_string.search(line)]
-    return replace(diagnostic, file=member.job.name, line=lines[0]) if len(lines) == 1 else diagnostic
+    lines = [number for number, line in enumerate(request.job.source.split("\n"), 1) if in_string.search(line)]
+    return replace(diagnostic, file=request.job.name, line=lines[0]) if len(lines) == 1 else diagnostic
 
 
 def warnings(found: Iterable[tuple[Unit, Sequence[Diagnostic]]]) -> list[str]:
@@ -79,11 +81,28 @@ def warnings(found: Iterable[tuple[Unit, Sequence[Diagnostic]]]) -> list[str]:
     names: dict[object, dict[str, None]] = {}
     for unit, diagnostics in found:
         for diagnostic in diagnostics:
-            members, shift = _blamed(unit, diagnostic)
-            same, text = _describe(members[0], shift, diagnostic, "")
+            requests, shift = _blamed(unit, diagnostic)
+            same, text = _describe(requests[0], shift, diagnostic, "")
             texts.setdefault(same, text)
-            names.setdefault(same, {}).update(dict.fromkeys(member.name for member in members))
+            names.setdefault(same, {}).update(dict.fromkeys(request.name for request in requests))
     return [f"{text}\n  in {some(names[same])}" for same, text in texts.items()]
+
+
+def swallowed_lines(units: Iterable[Unit]) -> list[str]:
+    """Warn where a header's comment takes in a line of code. Compilers differ on that if a space ends the comment."""
+    return [
+        f"{name}:{text.count(chr(10), 0, match.start()) + 1}: the backslash makes the next line part of this comment"
+        for name, text in sorted({header for unit in units for header in unit.includes.tidied})
+        if (match := _SWALLOWING.search(text))
+    ]
+
+
+def unshared(request: ImageRequest, other: ImageRequest, symbols: Sequence[str]) -> str:
+    """Say that two images of one source, which should share its variables, are in separate modules."""
+    return (
+        f"{request.variant.kernel.at}: {request.name} and {other.name} cannot share {some(symbols)} of "
+        f"{request.job.name}, because they could not be compiled together"
+    )
 
 
 def some(names: Iterable[str], shown: int = 3) -> str:
@@ -92,26 +111,26 @@ def some(names: Iterable[str], shown: int = 3) -> str:
     return "; ".join(listed[:shown]) + (f" and {len(listed) - shown} more" if len(listed) > shown else "")
 
 
-def _blamed(unit: Unit, diagnostic: Diagnostic) -> tuple[Sequence[Member], int]:
-    """Return the members that a diagnostic is about, and how far a joined source moved its line."""
+def _blamed(unit: Unit, diagnostic: Diagnostic) -> tuple[Sequence[ImageRequest], int]:
+    """Return the requests that a diagnostic is about, and how far a joined source moved its line."""
     if unit.shifts and diagnostic.file == unit.job.name and diagnostic.line:
         index = joining.part_at(unit.job.source, diagnostic.line)
         if index >= 0:
-            return [unit.members[index]], unit.shifts[index]
-    return unit.members, 0
+            return [unit.requests[index]], unit.shifts[index]
+    return unit.requests, 0
 
 
-def _describe(member: Member, shift: int, diagnostic: Diagnostic, severity: str) -> tuple[object, str]:
+def _describe(request: ImageRequest, shift: int, diagnostic: Diagnostic, severity: str) -> tuple[object, str]:
     """Return what tells a diagnostic from others, and its text with an excerpt."""
-    job = member.job
+    job = request.job
     file, line, excerpt, compiled = diagnostic.file, diagnostic.line, "", ""
-    if file == job.name and line and not _has_own_lines(member):
+    if file == job.name and line and not _has_own_lines(request):
         compiled = _line(job.source, line - shift)
-        origin = member.rendered.locate(line - shift)
+        origin = request.rendered.locate(line - shift)
         file, line, excerpt = origin.file, origin.line, origin.text
     elif file and line:
         with suppress(OSError):
-            excerpt = _line(decode(Path(job.root, file).read_bytes(), file), line)
+            excerpt = _line(decode(Path(job.root, file_name(file)).read_bytes(), file), line)
     place = "".join(f"{part}:" for part in (file, line) if part)
     lines = [f"{place} {severity}{diagnostic.text}".lstrip()]
     if excerpt.strip():
@@ -120,30 +139,30 @@ def _describe(member: Member, shift: int, diagnostic: Diagnostic, severity: str)
         lines.append(f"    is | {compiled.strip()[:_LONGEST_EXCERPT]}")
     if severity and (odd := _LOOKALIKE.search(cxx.without_comments(compiled or excerpt))):
         lines.append(f"  the line has U+{ord(odd[0]):04X}, {unicodedata.name(odd[0]).lower()}; retype that in ASCII")
-    lines += [f"  {text}" for text in _notes(member, shift, diagnostic.detail)]
+    lines += [f"  {text}" for text in _notes(request, shift, diagnostic.detail)]
     # A message often quotes a type, a symbol or a size that differs between variants.
     return (file, line, _PARTICULARS.sub("", diagnostic.text)), "\n".join(lines)
 
 
-def _notes(member: Member, shift: int, detail: str) -> list[str]:
+def _notes(request: ImageRequest, shift: int, detail: str) -> list[str]:
     """Return the compiler's further lines, such as a chain of instantiations, less its own excerpt."""
 
     def relocate(match: re.Match[str]) -> str:
-        origin = member.rendered.locate(int(match[1]) - shift)
+        origin = request.rendered.locate(int(match[1]) - shift)
         return f"at {origin.file}:{origin.line}"
 
     lines = [line.strip() for line in detail.splitlines()]
     carets = {number for number, line in enumerate(lines) if "^" in line and not line.strip("^~| ")}
     kept = [line for number, line in enumerate(lines) if line and carets.isdisjoint((number, number + 1))]
-    if _has_own_lines(member):
+    if _has_own_lines(request):
         return kept
-    reference = re.compile(rf'at line (\d+) of "?{re.escape(member.job.name)}"?')
+    reference = re.compile(rf'at line (\d+) of "?{re.escape(request.job.name)}"?')
     return [reference.sub(relocate, line) for line in kept]
 
 
-def _has_own_lines(member: Member) -> bool:
+def _has_own_lines(request: ImageRequest) -> bool:
     """Say whether `#line` has already told the compiler where each line was written."""
-    return member.job.debug or member.job.lineinfo
+    return request.job.debug or request.job.lineinfo
 
 
 def _line(text: str, number: int) -> str:

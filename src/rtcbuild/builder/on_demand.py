@@ -16,12 +16,14 @@ from typing import TYPE_CHECKING, Any
 from rtcbuild import lower
 from rtcbuild.builder import checks, images, messages
 from rtcbuild.builder.cache import open_cache
-from rtcbuild.builder.compiling import Workshop, compile_units
-from rtcbuild.builder.images import Piece
+from rtcbuild.builder.compiling import CompileContext, Compiled, compile_units
+from rtcbuild.builder.grouping import Grouper
+from rtcbuild.builder.images import CompiledFunction
 from rtcbuild.builder.options import BuildOptions, StrPath
 from rtcbuild.builder.seams import Listener
 from rtcbuild.builder.spool import Spool
-from rtcbuild.builder.units import Grouper
+from rtcbuild.builder.units import Unit
+from rtcbuild.builder.variables import plainly_declares
 from rtcbuild.compilers import Compiler, Pool, choose
 from rtcbuild.plan import Variant, plan, variant
 from rtcbuild.runtime.bundle import Bundle
@@ -29,7 +31,7 @@ from rtcbuild.runtime.errors import ArgumentError, CompileError, Error, SpecErro
 from rtcbuild.runtime.records import Image, KernelRecord
 from rtcbuild.runtime.targets import Target, parse_capability, refusal
 from rtcbuild.spec import read_spec, spec_from_source
-from rtcbuild.spec.model import Kernel, Label, Spec
+from rtcbuild.spec.model import Choice, Kernel, Label, Spec
 from rtcbuild.tuning import apply_tuning, tuning_path
 
 if TYPE_CHECKING:
@@ -115,7 +117,10 @@ class CompilingStore:
         self._cache = open_cache(options.cache_dir)
         self._records: dict[str, KernelRecord] = {}
         self._images: dict[tuple[str, Target], Image] = {}
-        self._telling: dict[str, list[Piece]] = {}
+        self._telling: dict[str, list[CompiledFunction]] = {}
+        self._functions: dict[tuple[str, Target], CompiledFunction] = {}  # With those that came unasked.
+        self._with_variables: dict[object, Compiled] = {}  # By origin.
+        self._gpus: dict[Target, Capability] = {}  # What each target was last chosen for.
         self._start_afresh()
 
     def __reduce__(self) -> tuple[Callable[..., CompilingStore], tuple[Any, ...]]:
@@ -182,6 +187,11 @@ class CompilingStore:
 
     def _compiler(self, kernel: Kernel, capability: Capability) -> tuple[Target, Compiler] | None:
         """Return the best target for a GPU that a compiler here knows, or None if the kernel is not for that GPU."""
+        if chosen := self._best_target(kernel, capability):
+            self._gpus[chosen[0]] = capability
+        return chosen
+
+    def _best_target(self, kernel: Kernel, capability: Capability) -> tuple[Target, Compiler] | None:
         listed = [target for target in kernel.targets if refusal(target, capability) is None]
         if not listed and kernel.name in self._with_own_archs:
             return None
@@ -216,7 +226,7 @@ class CompilingStore:
                     failure = error
         raise failure
 
-    def _signature(self, kernel: Kernel) -> list[Piece]:
+    def _signature(self, kernel: Kernel) -> list[CompiledFunction]:
         """Return the compiled functions that a kernel without `args` takes its call from."""
         if kernel.args is None and kernel.name not in self._telling:
             variants, compiler = self._listed(kernel)
@@ -239,22 +249,71 @@ class CompilingStore:
                 built = images.assemble(kernel, [*telling, *self._compile(new, compiler)])[1][len(telling) :]
                 if not self._options.debug:
                     checks.check_budgets([(kernel, built)])
-                self._images.update((_identity(one.piece.member.variant), one.image) for one in built)
+                self._images.update((_identity(one.piece.request.variant), one.image) for one in built)
             return [self._images[_identity(one)] for one in variants]
 
-    def _compile(self, variants: Sequence[Variant], compiler: Compiler) -> list[Piece]:
-        # A new grouper each time, so that files are read as they are now. Each variant is a unit of its own, which
-        # keeps its cache entry the same in whatever order variants are first used.
-        grouper = Grouper(self._spec, debug=self._options.debug, lineinfo=self._options.lineinfo)
-        units = [unit for one in variants for unit in grouper.units([one], dict.fromkeys(one.targets, compiler))]
+    def _compile(self, variants: Sequence[Variant], compiler: Compiler) -> list[CompiledFunction]:
+        if new := [one for one in variants if _identity(one) not in self._functions]:
+            # A new grouper each time, so that files are read as they are now.
+            options = self._options
+            planner = partial(self._planned_like, new[0])
+            grouper = Grouper(self._spec, planner, debug=options.debug, lineinfo=options.lineinfo)
+            units: list[Unit] = []
+            coming: set[tuple[str, Target]] = set()
+            for one in new:
+                if _identity(one) not in coming:
+                    units.append(grouper.first_use(one, compiler))
+                    coming.update(_identity(request.variant) for request in units[-1].requests)
+            for function in images.pieces(self._finish(units, {_identity(one) for one in new})):
+                self._functions.setdefault(_identity(function.request.variant), function)
+        return [self._functions[_identity(one)] for one in variants]
+
+    def _finish(self, units: Sequence[Unit], wanted: set[tuple[str, Target]]) -> list[Compiled]:
         listener = Listener()
         with _borrowed_pool(self._options.timeout, keep=len(units) == 1) as pool:
-            workshop = Workshop(executor=pool, cache=self._cache, spool=self._spool, listener=listener)
-            finished = compile_units(units, workshop)
+            context = CompileContext(executor=pool, cache=self._cache, spool=self._spool, listener=listener)
+            try:
+                finished = compile_units(units, context)
+            except CompileError:
+                fewer = [unit.keeping(lambda request: _identity(request.variant) in wanted) for unit in units]
+                if fewer == list(units):
+                    raise
+                finished = compile_units(fewer, context)  # The fault may lie with a kernel that nobody has called.
         self._cache.keep_to_limit()
         for warning in messages.warnings((one.unit, one.module.warnings) for one in finished):
             listener.warning(warning)
-        return images.pieces(finished)
+        for compiled in finished:
+            self._check_shared(compiled, wanted)
+        return finished
+
+    def _planned_like(self, called: Variant, kernel: Kernel) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
+        """Plan a kernel for the GPU of a call, and for the values that the call gives and the spec does not list."""
+        chosen = self._best_target(kernel, self._gpus[called.targets[0]])
+        if chosen is None or chosen[0] != called.targets[0]:
+            return (), {}
+        unlisted = {a.name: called.labels[a.name] for a in called.kernel.axes if called.labels[a.name] not in a.labels}
+        axes = tuple(
+            replace(axis, choices=(*axis.choices, Choice(unlisted[axis.name], unlisted[axis.name])))
+            if axis.kind == "param" and axis.name in unlisted and not axis.choices[0].labelled
+            else axis
+            for axis in kernel.axes
+        )
+        planned = plan(replace(self._spec, kernels=(replace(kernel, axes=axes, targets=chosen[:1]),)))
+        return [replace(one, kernel=kernel) for one in planned], dict([chosen])
+
+    def _check_shared(self, compiled: Compiled, wanted: set[tuple[str, Target]]) -> None:
+        """A module that is in use cannot take in another instantiation, so a second one has variables of its own."""
+        request = max(compiled.unit.requests, key=lambda one: _identity(one.variant) in wanted)
+        filled = {symbol for function in compiled.module.functions for symbol, _ in function.variables}
+        if not (symbols := [symbol for symbol in compiled.variables if symbol not in filled]):
+            return
+        other = self._with_variables.setdefault(request.origin, compiled).unit
+        if other.key != compiled.unit.key:
+            advice = "List each value that is used in the spec, and see that every listed variant compiles"
+            text = f"{messages.unshared(request, other.requests[0], symbols)}. {advice}"
+            if any(plainly_declares(code, "__device__") for code in (request.job.source, *request.includes.texts())):
+                raise CompileError(text)
+            Listener().warning(text)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from rtcbuild.spec import read_spec, read_targets
 from rtcbuild.spec.messages import suggestion
 from rtcbuild.spec.model import Spec
 from rtcbuild.spec.settings import COMPILERS
+from rtcbuild.text.decoding import file_name
 
 StrPath = str | os.PathLike[str]
 
@@ -86,13 +87,10 @@ class BuildOptions:
     def output_path(self, spec: Spec) -> Path:
         if self.output is None:
             part = f".{self.shard[0]}-of-{self.shard[1]}" if self.shard else ""
-            return spec.path.parent / "build" / f"{spec.name}{part}.rtcb"
+            return spec.path.parent / "build" / file_name(f"{spec.name}{part}.rtcb")
         output = Path(self.output)
         if os.path.isdir(output) or os.fspath(self.output).endswith(os.sep):
             raise SpecError(f"-o {self.output} is a folder; name a file, such as {output / spec.name}.rtcb")
-        inputs = [spec.path, *(path for k in spec.kernels for path in (k.template, k.source, *k.link) if path)]
-        if os.path.realpath(output) in map(os.path.realpath, set(inputs)):
-            raise SpecError(f"-o {self.output} is an input of the build; name another file")
         return output
 
 

@@ -5,21 +5,22 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rtcbuild import lower
 from rtcbuild.builder import checks, explain, images, messages
-from rtcbuild.builder.compiling import Batch, Compiled, Workshop, compile_batches
+from rtcbuild.builder.compiling import Batch, CompileContext, Compiled, compile_batches
 from rtcbuild.builder.future_gpus import future_gpus
+from rtcbuild.builder.grouping import Grouper
 from rtcbuild.builder.options import BuildOptions
-from rtcbuild.builder.units import Grouper, Unit, digest
+from rtcbuild.builder.requests import compilers_for, digest
+from rtcbuild.builder.units import Unit
 from rtcbuild.bundles import writer
-from rtcbuild.compilers import Compiler, assign
-from rtcbuild.plan import Variant
-from rtcbuild.runtime.errors import CompileError
+from rtcbuild.compilers import Compiler
+from rtcbuild.plan import Variant, plan
 from rtcbuild.runtime.records import KernelRecord
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.model import Kernel, Spec
@@ -47,11 +48,12 @@ class Stages:
     """One build. `spec` is `whole` less the kernels that were not asked for."""
 
     def __init__(
-        self, whole: Spec, spec: Spec, variants: Sequence[Variant], options: BuildOptions, workshop: Workshop
+        self, whole: Spec, spec: Spec, variants: Sequence[Variant], options: BuildOptions, context: CompileContext
     ) -> None:
+        self._whole = whole
         self._spec = spec
         self._options = options
-        self._shop = workshop
+        self._context = context
         # Shards must agree on the launch too, which is in no unit's key.
         self._spec_text = decode(spec.path.read_bytes(), spec.name) if options.shard and spec.path.is_file() else ""
         self._rules: Mapping[str, Sequence[Mapping[str, Any]]] = {}
@@ -59,7 +61,7 @@ class Stages:
             tuned = apply_tuning(whole, variants, prune=options.prune)
             variants, self._rules = tuned.variants, tuned.rules
             for warning in tuned.warnings:
-                workshop.listener.warning(warning)
+                context.listener.warning(warning)
         self._variants: dict[str, list[Variant]] = {kernel.name: [] for kernel in spec.kernels}
         for variant in variants:
             self._variants[variant.kernel.name].append(variant)
@@ -67,18 +69,18 @@ class Stages:
         self._finished: list[Compiled] = []
         self._idle: list[str] = []  # Warnings, kept until it is known that the kernels compile.
         self._records: dict[str, KernelRecord] = {}
-        self._built: dict[str, list[images.Built]] = {kernel.name: [] for kernel in spec.kernels}
+        self._built: dict[str, list[images.BuiltImage]] = {kernel.name: [] for kernel in spec.kernels}
 
     def compile(self) -> None:
         """Render, compile and lower each kernel. One kernel's stages overlap another's."""
-        compile_batches(self._batches(), self._shop)
+        compile_batches(self._batches(), self._context)
         for kernel in self._spec.kernels:
             if kernel.one_of:
                 self._records[kernel.name] = images.one_of_record(kernel, [self._records[n] for n in kernel.one_of])
 
     def write(self, output: Path) -> BuildResult:
         """Warn, hold the images against their budgets, and write the bundle. Cached images count like the others."""
-        spec, options, cache = self._spec, self._options, self._shop.cache
+        spec, options, cache = self._spec, self._options, self._context.cache
         reasons = explain.explain(cache, spec.path, self._finished) if options.explain else {}
         explain.remember(cache, spec.path, self._finished)
         self._warn()
@@ -104,52 +106,59 @@ class Stages:
         options = self._options
         kernels = [kernel for kernel in self._spec.kernels if not kernel.one_of]
         # All of these first, so that a target that no compiler knows fails the build before the work.
-        compilers = [self._compilers(kernel) for kernel in kernels]
-        grouper = Grouper(self._spec, debug=options.debug, lineinfo=options.lineinfo)
+        planned = {kernel.name: self._planned(kernel) for kernel in kernels}
+        grouper = Grouper(
+            self._whole,
+            lambda kernel: planned.get(kernel.name) or self._planned(kernel),
+            debug=options.debug,
+            lineinfo=options.lineinfo,
+        )
         index, count = options.shard or (1, 1)
-        for kernel, chosen in zip(kernels, compilers, strict=True):
-            variants = self._variants[kernel.name]
-            units = grouper.units(variants, chosen)
-            self._idle += checks.idle_axes(kernel, {m.rendered.names for unit in units for m in unit.members})
-            self._idle += checks.ignored(kernel)
+        for batch in grouper.batches(kernels):
+            units = grouper.units(batch)
+            read: dict[str, set[frozenset[str]]] = {kernel.name: set() for kernel in batch}
+            for request in (request for unit in units for request in unit.requests):
+                read[request.variant.kernel.name].add(request.rendered.names)
+            for kernel in batch:
+                self._idle += [*checks.idle_axes(kernel, read[kernel.name]), *checks.ignored(kernel)]
             own = units[(index - 1 - len(self._units)) % count :: count]
             self._units += units
-            # Without `args` the call comes from compiled code, so every shard needs the variants that tell it.
-            telling = lower.signature_variants(variants) if count > 1 and kernel.args is None else []
-            extra = [unit for unit in units if any(m.variant in telling for m in unit.members) and unit not in own]
-            yield Batch([*own, *extra], partial(self._lower, kernel, own))
+            extra = self._telling(batch, units, own) if count > 1 else []
+            yield Batch([*own, *extra], partial(self._lower, batch, own))
 
-    def _compilers(self, kernel: Kernel) -> Mapping[Target, Compiler]:
-        targets = list(dict.fromkeys(target for variant in self._variants[kernel.name] for target in variant.targets))
-        checks.refuse_nvidia_features(kernel, targets)
-        try:
-            return assign(kernel.compiler, targets, self._spec.cuda)
-        except CompileError as error:
-            raise CompileError(f"{kernel.at}: cannot build {kernel.name!r}: {error}") from None
+    def _planned(self, kernel: Kernel) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
+        variants = self._variants.get(kernel.name) or plan(replace(self._whole, kernels=(kernel,)))
+        checks.refuse_nvidia_features(kernel, {target for variant in variants for target in variant.targets})
+        return variants, compilers_for(self._whole, kernel, variants)
 
-    def _lower(self, kernel: Kernel, own: Sequence[Unit], finished: Sequence[Compiled]) -> None:
+    def _telling(self, batch: Sequence[Kernel], units: Sequence[Unit], own: Sequence[Unit]) -> list[Unit]:
+        """Without `args` the call comes from compiled code. Return the other shards' units that tell it."""
+        inferred = (kernel for kernel in batch if kernel.args is None)
+        telling = {one for kernel in inferred for one in lower.signature_variants(self._variants[kernel.name])}
+        return [unit for unit in units if any(one.variant in telling for one in unit.requests) and unit not in own]
+
+    def _lower(self, batch: Sequence[Kernel], own: Sequence[Unit], finished: Sequence[Compiled]) -> None:
         self._finished += finished
-        order = {variant: position for position, variant in enumerate(self._variants[kernel.name])}
-
-        def listed_order(piece: images.Piece) -> tuple[int, int]:
-            variant = piece.member.variant
-            return order[variant], variant.targets.index(piece.member.job.target)
-
-        pieces = sorted(images.pieces(finished), key=listed_order)
-        self._records[kernel.name], built = images.assemble(kernel, pieces, self._rules.get(kernel.name, ()))
-        stored = {member for unit in own for member in unit.members}
-        self._built[kernel.name] = [one for one in built if one.piece.member in stored]
+        stored = {(request.variant, request.job.target) for unit in own for request in unit.requests}
+        pieces = {(one.request.variant, one.request.job.target): one for one in images.pieces(finished)}
+        for kernel in batch:
+            places = ((variant, target) for variant in self._variants[kernel.name] for target in variant.targets)
+            found = [place for place in places if place in pieces]
+            rules = self._rules.get(kernel.name, ())
+            self._records[kernel.name], built = images.assemble(kernel, [pieces[place] for place in found], rules)
+            self._built[kernel.name] = [one for one, place in zip(built, found, strict=True) if place in stored]
 
     def _warn(self) -> None:
         warnings = messages.warnings((compiled.unit, compiled.module.warnings) for compiled in self._finished)
         warnings += [text for kernel in self._spec.kernels for text in checks.misfits(kernel, self._built[kernel.name])]
+        warnings += [*messages.swallowed_lines(self._units), *_unshared(self._finished)]
         if self._options.for_shipping:
             warnings += future_gpus(self._spec, self._units)
         for warning in (*warnings, *self._idle):
-            self._shop.listener.warning(warning)
+            self._context.listener.warning(warning)
 
     def _check_budgets(self) -> None:
-        kernels, listener = self._spec.kernels, self._shop.listener
+        kernels, listener = self._spec.kernels, self._context.listener
         if not self._options.debug:
             for note in checks.check_budgets((kernel, self._built[kernel.name]) for kernel in kernels):
                 listener.note(note)
@@ -159,15 +168,25 @@ class Stages:
     def _shard_record(self) -> writer.Shard | None:
         if self._options.shard is None:
             return None
-        work = [[unit.key, *(member.name for member in unit.members)] for unit in self._units]
+        work = [[unit.key, *(request.name for request in unit.requests)] for unit in self._units]
         build = digest(json.dumps([self._spec.name, self._spec_text, work]))
         return writer.Shard(*self._options.shard, build, tuple(self._built))
 
     def _compress(self, raw: bytes) -> bytes:
         """Compress through the cache: with nothing to compile, compressing is most of a build."""
         key = hashlib.sha256(repr(writer.XZ).encode() + raw).hexdigest()
-        stored = self._shop.cache.get(key)
+        stored = self._context.cache.get(key)
         if stored is None:
             stored = writer.compress(raw)
-            self._shop.cache.put(key, stored)
+            self._context.cache.put(key, stored)
         return stored
+
+
+def _unshared(finished: Sequence[Compiled]) -> list[str]:
+    first: dict[object, Compiled] = {}
+    warnings = {}
+    for compiled in (one for one in finished if one.variables):
+        request = compiled.unit.requests[0]
+        if (other := first.setdefault(request.origin, compiled)).unit.key != compiled.unit.key:
+            warnings[request.origin] = messages.unshared(request, other.unit.requests[0], compiled.variables)
+    return list(warnings.values())

@@ -14,9 +14,12 @@ from rtcbuild.runtime.records import Image
 _LONGEST_STEM = 160  # File systems allow 255 bytes.
 
 
-def extract(images: Sequence[Image], folder: Path) -> dict[Image, Path]:
+def extract(images: Sequence[Image], folder: Path, bundle: Path | None = None) -> dict[Image, Path]:
     """Write each image into `folder`, and nowhere else, whatever its names and labels hold."""
     paths = {image: folder / name for image, name in zip(images, _file_names(images), strict=True)}
+    for path in paths.values():
+        if bundle and path.exists() and path.samefile(bundle):
+            raise BundleError(f"{path} is the bundle itself, and would be replaced; give -o another folder")
     path = folder
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import rtcbuild
 from rtcbuild.builder.options import BuildOptions
-from rtcbuild.builder.pipeline import run_build
 from rtcbuild.builder.seams import Listener
+from rtcbuild.building import build_with
 from rtcbuild.checking.cases import all_cases, listed_cases
 from rtcbuild.checking.images import BuiltGroup, GroupImage, Hardware, HardwareQuery
 from rtcbuild.checking.inputs import check_ranges
@@ -54,7 +54,7 @@ def open_session(
         if bundle is None and (runnable := _narrowed(planned, hardware)):
             bundle = Path(folder, f"{spec.name}.rtcb")
             options = replace(options, output=bundle, kernel=None, tuning=False, for_shipping=False)
-            run_build(replace(spec, kernels=runnable), options, listener=listener)
+            build_with(replace(spec, kernels=runnable), options, listener)
         images = _images(bundle, [kernel.name for kernel in testable]) if bundle else {}
         built_groups = []
         for group in planned:

@@ -14,7 +14,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from rtcbuild.builder.options import BuildOptions
-from rtcbuild.builder.pipeline import run_build
+from rtcbuild.building import build_with
 from rtcbuild.cli.terminal import Terminal, ending_tidily
 from rtcbuild.spec.settings import COMPILERS
 
@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
     options = BuildOptions(**{name: getattr(args, name) for name in names if name in args})
     started = time.monotonic()
     with ending_tidily(), closing(Terminal(args.quiet)) as terminal:
-        result = run_build(args.spec, options, listener=terminal)
+        result = build_with(args.spec, options, terminal)
     for name, reason in result.reasons.items():
         print(f"{name}: {reason}", file=sys.stderr if args.json else sys.stdout)
     if not args.quiet:

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     if absent := [name for name in wanted if name not in present]:
         raise BundleError(f"{args.bundle} has no such image for {listed(absent)}; the targets are {listed(present)}")
     folder = args.output or Path(f"{Path(args.bundle).stem}-images")
-    paths = extract([image for image in images if image.target in wanted], folder)
+    paths = extract([image for image in images if image.target in wanted], folder, Path(args.bundle))
     if args.json:
         fields = ("kernel", "axes", "target", "symbol", "min_driver")
         files = [{"file": str(path), **{f: getattr(image, f) for f in fields}} for image, path in paths.items()]

@@ -11,6 +11,7 @@ from rtcbuild.runtime.errors import Error
 from rtcbuild.spec import SCHEMA
 
 _SCHEMA_COPY = "kernels.schema.json"
+_GENERATED = (b"/build/", b"__pycache__/")  # `rtcbuild test` imports a reference from beside the spec.
 _FILES = {
     "kernels.yaml": f"""\
 # yaml-language-server: $schema={_SCHEMA_COPY}
@@ -64,13 +65,25 @@ def run(args: argparse.Namespace) -> int:
     if taken := [str(folder / name) for name in _FILES if os.path.lexists(folder / name)]:
         raise Error(f"nothing was written, because it would replace {', '.join(taken)}; name another folder")
     # A copy of the schema, because a path into this installation would mean nothing to the project's other authors.
-    extras = {_SCHEMA_COPY: SCHEMA.read_text(encoding="utf-8"), ".gitignore": "/build/\n"}
+    extras = {_SCHEMA_COPY: SCHEMA.read_text(encoding="utf-8")}
     for name, text in {**_FILES, **extras}.items():
         path = folder / name
         if not os.path.lexists(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
             print(f"wrote {path}")
+    _ignore_generated(folder / ".gitignore")
     print(f"\nNext:\n  rtcbuild build {shlex.quote(str(folder / 'kernels.yaml'))}")
     print(f"  python {shlex.quote(str(folder / 'example.py'))}")
     return 0
+
+
+def _ignore_generated(path: Path) -> None:
+    """Add the lines that a .gitignore lacks, and keep all that it has."""
+    old = path.read_bytes() if path.exists() else b""
+    present = {line.strip().strip(b"/") for line in old.splitlines()}
+    if missing := [line for line in _GENERATED if line.strip(b"/") not in present]:
+        end = b"\r\n" if b"\r\n" in old else b"\n"
+        with path.open("ab") as file:
+            file.write(end * (old[-1:] not in b"\n") + b"".join(line + end for line in missing))
+        print(f"{'added to' if old else 'wrote'} {path}")

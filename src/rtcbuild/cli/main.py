@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import codecs
 import importlib
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from types import ModuleType
 
 import rtcbuild
@@ -55,9 +57,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status."""
     if sys.stderr is None:  # It is closed, and `print` would send progress to standard output.
         sys.stderr = io.StringIO()
+    codecs.register_error("rtcbuild", _unprintable)
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
-            stream.reconfigure(errors="backslashreplace")  # A name in another script must not fail on this terminal.
+        if isinstance(stream, io.TextIOWrapper) and stream.errors != "rtcbuild":
+            stream.reconfigure(errors="rtcbuild")
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         if sys.stdout:
@@ -136,6 +139,15 @@ def _unknown_command(name: str) -> str:
     close = difflib.get_close_matches(name, [*SUMMARIES, "--help", "--version"], n=1)
     advice = f"did you mean {close[0]!r}?" if close else "`rtcbuild --help` lists the commands"
     return f"unknown command {name!r}; {advice}"
+
+
+def _unprintable(error: UnicodeError) -> tuple[str | bytes, int]:
+    """Escape a name in another script. In an ASCII locale, give a path its own bytes, so that a script can open it."""
+    assert isinstance(error, UnicodeEncodeError)
+    if error.encoding == "ascii":
+        with suppress(UnicodeError):
+            return error.object[error.start : error.end].encode("ascii", "surrogateescape").decode().encode(), error.end
+    return codecs.backslashreplace_errors(error)
 
 
 def _fail(message: str, status: int) -> int:

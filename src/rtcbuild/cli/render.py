@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 import json
 import shlex
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rtcbuild.builder.options import BuildOptions
@@ -13,10 +14,11 @@ from rtcbuild.cli import UsageError
 from rtcbuild.plan import MAX_IMAGES, Variant, plan
 from rtcbuild.render import Rendered, Renderer
 from rtcbuild.report.tables import counted
-from rtcbuild.spec import Kernel
+from rtcbuild.spec import Spec
 from rtcbuild.spec.axes import find_choice
 from rtcbuild.spec.messages import listing, suggestion
 from rtcbuild.spec.nodes import literal
+from rtcbuild.text.decoding import encode
 
 _STAMP = "rtcbuild render:"
 _EPILOG = """\
@@ -46,25 +48,27 @@ def run(args: argparse.Namespace) -> int:
     if args.json and args.output == "-":
         raise UsageError("--json and '-o -' would both write to standard output; give -o a folder")
     options = BuildOptions(output="-", arch=args.arch, kernel=args.kernel, max_images=args.max_images)
-    spec = options.narrow(options.read(args.spec))
+    whole = options.read(args.spec)
+    spec = options.narrow(whole)
     variants: Sequence[Variant] = plan(spec, max_images=args.max_images)
     for wanted in args.axis:
         variants = _with_label(variants, wanted)
 
     renderer = Renderer(spec)
-    records = []
+    records, files = [], {}
     for variant in variants:
         for rendered, targets in _distinct(renderer, variant):
             record = {"kernel": variant.kernel.name, "axes": variant.labels, "targets": targets}
             record |= {"entry": rendered.entry, "options": rendered.options}
             if args.output == "-":
-                print(_annotated(rendered, variant, targets))
+                _print_source(_annotated(rendered, variant, targets))
             elif args.output:
                 suffix = f".{targets[0]}.cu" if len(targets) < len(variant.targets) else ".cu"
                 path = Path(args.output, variant.symbol + suffix)
-                _write(path, _annotated(rendered, variant, targets), variant.kernel)
+                files[path] = _annotated(rendered, variant, targets)
                 record["file"] = str(path)
             records.append(record)
+    _write(files, whole)
 
     if args.json:
         print(json.dumps({"name": spec.name, "variants": records}, indent=2))
@@ -75,13 +79,26 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _write(path: Path, text: str, kernel: Kernel) -> None:
-    """Write a file, replacing nothing but an earlier render's."""
-    inputs = [own.resolve() for own in (kernel.source, kernel.template) if own]
-    if path.exists() and (path.resolve() in inputs or _STAMP.encode() not in path.read_bytes()):
-        raise UsageError(f"{path} is a source that would be replaced; give -o another folder")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8", errors="surrogateescape")
+def _write(files: Mapping[Path, str], spec: Spec) -> None:
+    """Write files, replacing nothing but an earlier render's, and that only if the spec has not come to use it."""
+    if existing := [path for path in files if path.exists()]:
+        from rtcbuild.builder.inputs import refuse_inputs  # Slow to import.
+
+        for path in existing:
+            if _STAMP.encode() not in path.read_bytes():
+                raise UsageError(f"{path} is a source that would be replaced; give -o another folder")
+        refuse_inputs(spec, existing, "-o")
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(encode(text))
+
+
+def _print_source(text: str) -> None:
+    """Print the bytes that a compiler would get, whatever the terminal's encoding."""
+    if buffer := getattr(sys.stdout, "buffer", None):
+        buffer.write(encode(text) + b"\n")
+    else:
+        print(text)
 
 
 def _with_label(variants: Sequence[Variant], wanted: str) -> list[Variant]:

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from rtcbuild.builder.inputs import refuse_inputs
+from rtcbuild.builder.options import BuildOptions
 from rtcbuild.bundles.atomic import replacing
 from rtcbuild.checking.guards import GUARD_BYTES
 from rtcbuild.checking.junit import junit_xml
@@ -41,6 +43,10 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"--guard-bytes is {args.guard_bytes}; it must be from 0 to {_MOST_GUARD_BYTES:,}")
     if args.bundle and (args.compiler or args.lineinfo):
         raise UsageError("--bundle builds nothing, so it does not go with --compiler or --lineinfo")
+    if args.junit and args.junit.exists():
+        if args.bundle and args.bundle.exists() and args.junit.samefile(args.bundle):
+            raise UsageError(f"--junit {args.junit} would replace the bundle; name another file")
+        refuse_inputs(BuildOptions(arch=args.arch, compiler=args.compiler).read(args.spec), [args.junit], "--junit")
     with on_gpu.session_for(args, bundle=args.bundle, lineinfo=args.lineinfo) as (spec, session):
         finished: dict[int, GroupResult] = {}
         for report in run_tests(session.workers, session.built_groups, args.seed, args.guard_bytes):

@@ -14,15 +14,16 @@ from rtcbuild.compilers.broken_code import refuse_broken_code, refuse_grid_of_cl
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.cubin import cubin_resources
 from rtcbuild.compilers.diagnostics import CompileFailure, parse_log
-from rtcbuild.compilers.encodings import read_source, with_plain_headers
 from rtcbuild.compilers.hsaco import hsaco_resources
 from rtcbuild.compilers.jobs import Diagnostic, Job, Module
 from rtcbuild.compilers.linking import link, linker_version, try_assembling
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.compilers.parameter_names import ParameterNames
 from rtcbuild.compilers.ptx import in_device_runtime, oldest_driver, ptx_resources, unresolved
+from rtcbuild.compilers.replaced_headers import compile_with
 from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
 from rtcbuild.runtime.targets import Target
+from rtcbuild.text.decoding import decode
 
 
 def load(compiler: Compiler) -> None:
@@ -81,8 +82,9 @@ def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
     main = TranslationUnit(source=source, name=job.name, root=job.root, target=job.target, options=options)
     units = [replace(main, entries=job.entries, pch=pch)]
     for seed, path in enumerate(job.link, main.seed + 1):
-        units.append(replace(main, source=read_source(job.root / path), name=relative(path, job.root), seed=seed))
-    translate = partial(with_plain_headers, _back_end(compiler).compile_unit, compiler)
+        name = relative(path, job.root)
+        units.append(replace(main, source=decode((job.root / path).read_bytes(), name), name=name, seed=seed))
+    translate = partial(compile_with, job.headers, _back_end(compiler).compile_unit, compiler)
     objects = list(map(translate, units))
     code, log = objects[0].code, "".join(compiled.log for compiled in objects)
     if options.link:

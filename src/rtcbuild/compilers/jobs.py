@@ -35,6 +35,7 @@ class Job:
     options: tuple[str, ...] = ()  # Defines are here too, as `-DNAME=VALUE`.
     include_dirs: tuple[Path, ...] = ()
     link: tuple[Path, ...] = ()  # Further sources, compiled with the same options and linked in.
+    headers: tuple[tuple[str, str], ...] = ()  # Files, by path from `root`, and the text to read in place of each.
     debug: bool = False
     lineinfo: bool = False
 

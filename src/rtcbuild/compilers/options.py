@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,7 +68,7 @@ class Options:
 
 def read_options(job: Job) -> Options:
     flags = []
-    words = (word for option in job.options for word in _words(option))
+    words = iter(job.options)
     for word in words:
         name, equals, value = word.partition("=")
         if _TARGET.match(word):
@@ -80,7 +79,9 @@ def read_options(job: Job) -> Options:
                 raise CompileFailure.saying(f"the option {name} needs a value")
             word = _WITH_VALUE[name] + value
         if word.startswith("-Xptxas="):  # NVRTC does not split a list at its commas.
-            flags += [f"-Xptxas={part}" for part in word.partition("=")[2].split(",")]
+            flags += [f"-Xptxas={part}" for part in re.findall(r"[^,\s]+", word.partition("=")[2])]
+        elif word.startswith("-Xcompiler="):
+            flags += [f"-Xcompiler={part}" for part in word.partition("=")[2].split()]
         else:
             flags.append(_SYNONYMS.get(word, word))
     link = bool(job.link) or "-rdc=true" in flags or "-dlto" in flags
@@ -98,16 +99,6 @@ def read_options(job: Job) -> Options:
         lto=lto,
         quiet=quiet,
     )
-
-
-def _words(option: str) -> list[str]:
-    option = option.strip()
-    if re.match(r"-[DI]\S", option):
-        return [option]  # A macro's value and a folder's name may have spaces.
-    try:
-        return shlex.split(option)
-    except ValueError as error:
-        raise CompileFailure.saying(f"cannot read the option {option!r}: {str(error).lower()}") from None
 
 
 def relative(path: Path, root: Path) -> str:

@@ -26,7 +26,7 @@ from rtcbuild.remote.worker import CompileReply, PoolPerThread, RemoteJob
 from rtcbuild.runtime.errors import CompileError, SpecError
 
 if TYPE_CHECKING:  # Workers import this package too, and have no use for the builder.
-    from rtcbuild.builder.headers import Reach
+    from rtcbuild.builder.headers import IncludeClosure
     from rtcbuild.builder.seams import Listener
     from rtcbuild.builder.units import Unit
 
@@ -49,7 +49,7 @@ class Cluster:
         # Finished futures and warnings, for the build's thread.
         self._events: queue.SimpleQueue[Future[Any] | str] = queue.SimpleQueue()
         self._scheduler = Scheduler(address.strip(), self._events.put, timeout)
-        self._trees: weakref.WeakKeyDictionary[Reach, PackedFiles] = weakref.WeakKeyDictionary()
+        self._trees: weakref.WeakKeyDictionary[IncludeClosure, PackedFiles] = weakref.WeakKeyDictionary()
         self._local_threads = ThreadPoolExecutor(min(jobs or sys.maxsize, default_jobs()))
         self._local_pools = PoolPerThread()
         self._local_jobs: weakref.WeakSet[Future[CompileReply]] = weakref.WeakSet()
@@ -128,9 +128,9 @@ class Cluster:
                 self._listener.warning(f"some images are compiled here and not on the cluster: {reason}")
             self._local_jobs.add(future := self._local_threads.submit(self._local_pools.compile, task, self._timeout))
             return future
-        if unit.reach not in self._trees:
+        if unit.includes not in self._trees:
             try:
-                self._trees[unit.reach] = pack(job.root, unit.reach.spellings)
+                self._trees[unit.includes] = pack(job.root, unit.includes.spellings)
             except OSError as error:
                 raise CompileError(f"cannot send {error.filename} to the cluster: {error.strerror}") from None
         moved = replace(
@@ -138,7 +138,7 @@ class Cluster:
             include_dirs=tuple(Path(relative(folder, job.root)) for folder in job.include_dirs),
             link=tuple(Path(relative(path, job.root)) for path in job.link),
         )
-        remote_job = RemoteJob(task.compiler.identity, moved, task.pch, self._trees[unit.reach], self._timeout)
+        remote_job = RemoteJob(task.compiler.identity, moved, task.pch, self._trees[unit.includes], self._timeout)
         return self._start(self._scheduler.compile(task.compiler, remote_job))
 
 
@@ -146,6 +146,6 @@ def _tied_here(unit: Unit) -> str | None:
     """Say why a compile would come out differently in another folder, if it would."""
     if unit.recipe["folder"]:
         return "debug and line information name this machine's folders"
-    if any(map(os.path.isabs, unit.reach.files)):
+    if any(map(os.path.isabs, unit.includes.files)):
         return "they include files by absolute paths. List those folders under include_dirs, and they can be sent"
     return None

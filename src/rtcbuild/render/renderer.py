@@ -7,7 +7,7 @@ import re
 import shlex
 import threading
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rtcbuild.plan import Variant
@@ -24,7 +24,7 @@ from rtcbuild.spec.messages import error, listing, quote
 from rtcbuild.spec.model import Kernel, SizeOf, Spec, Text
 from rtcbuild.spec.naming import TARGET_NAMES
 from rtcbuild.spec.values import DType, Labelled, Value
-from rtcbuild.text.decoding import UNSPELLABLE
+from rtcbuild.text.decoding import UNENCODABLE, UNSPELLABLE, encode
 
 _JINJA = re.compile(r"\{[{%#]")
 
@@ -34,6 +34,9 @@ class Rendered:
     """What a compiler needs for one variant and target. None of it holds an absolute path."""
 
     source: str
+    preamble: str  # How `source` starts: the lines that make its dtypes known.
+    own_text: str = field(compare=False, repr=False)  # The rest of it.
+    is_unique: bool  # It has `symbol` in it, so no other variant has this text.
     name: str  # The template's or source's path from the spec's folder.
     files: tuple[str, ...]  # `name` and the Jinja files that the source includes or imports, sorted.
     entry: str
@@ -46,6 +49,14 @@ class Rendered:
         """Return where a line of `source` (from 1) was written. The first call renders the template again."""
         origins = self._origins()
         return origins[min(max(line, 1), len(origins)) - 1]
+
+    def with_preamble(self, preamble: str) -> Rendered:
+        def origins() -> list[Origin]:
+            added = [Origin(self.name, 1, line) for line in preamble.splitlines()]
+            return [*added, *self._origins()[self.preamble.count("\n") :]]
+
+        source = _joined(preamble, self.own_text)
+        return replace(self, source=source, preamble=preamble, _origins=functools.cache(origins))
 
 
 @dataclass(frozen=True)
@@ -68,6 +79,14 @@ class Renderer:
         self._templates = Templates(self._root)
         self._lock = threading.Lock()
         self._kernel: _KernelRenderer | None = None
+
+    def file_text(self, kernel: Kernel) -> str:
+        """Return a kernel's source, or its template as it is written. Raises SpecError."""
+        file = kernel.template or kernel.source
+        if file is None or kernel.source_text is not None:
+            return kernel.source_text or ""
+        with self._lock:
+            return self._templates.text(self._templates.name_of(file))
 
     def render(self, variant: Variant, target: Target) -> Rendered:
         """Render a variant for a target. Raises SpecError."""
@@ -96,7 +115,7 @@ class _KernelRenderer:
         self._latest: dict[str, _Piece] = {}
         self._last: tuple[Variant, Target, Rendered] | None = None
         self._lets_use_target = any(names(let.tree).intersection(TARGET_NAMES) for let in kernel.lets.values())
-        self._joined = functools.lru_cache(maxsize=1)(self._join)
+        self._checked = functools.lru_cache(maxsize=1)(self._check)
         self._shared = functools.cache(frozenset[str])  # One copy of equal sets, since there is one for each variant.
         self._all_dtypes = {
             str(choice.value) for axis in kernel.axes if axis.kind == "dtype" for choice in axis.choices
@@ -137,8 +156,12 @@ class _KernelRenderer:
             )
         shared = kernel.launch.shared if kernel.launch else None
         preamble = self._preamble(scope, {**prelude.read, **body.read}, entry, target)
+        text = self._checked(prelude.text, body.text)
         return Rendered(
-            source=self._joined(preamble, prelude.text, body.text),
+            source=_joined(preamble, text),
+            preamble=preamble,
+            own_text=text,
+            is_unique="symbol" in body.read and variant.symbol in body.text,
             name=self._name,
             files=tuple(sorted({self._name, *prelude.files, *body.files})),
             entry=" ".join(entry.text.split()),
@@ -191,13 +214,13 @@ class _KernelRenderer:
             needed |= self._all_dtypes
         return headers.preamble(needed, target)
 
-    def _join(self, preamble: str, prelude: str, body: str) -> str:
-        source = preamble + _ended(prelude) + _ended(body)
+    def _check(self, prelude: str, body: str) -> str:
+        source = _joined(prelude, body)
         # A compiler would take a zero byte for the end of the source.
-        if odd := UNSPELLABLE.search(source):
+        if odd := UNENCODABLE.search(source):
             problem = f"the source of {quote(self.kernel.name)} ({self._name}) holds the character U+{ord(odd[0]):04X}"
             raise error(self.kernel.at, f"{problem}; remove it, and save the file as UTF-8")
-        if len(source.encode()) > MAX_SOURCE:
+        if len(encode(source)) > MAX_SOURCE:
             limit = f"the limit of {MAX_SOURCE >> 20} MiB a variant"
             raise error(self.kernel.at, f"the source of {quote(self.kernel.name)} passes {limit}; make it smaller")
         return source
@@ -207,7 +230,7 @@ class _KernelRenderer:
         for option in self.kernel.options:
             text = self._string(option, scope).text.strip()
             try:
-                options += shlex.split(text) if len(text.split()) != 1 else [text]
+                options += _words(text)
             except ValueError:
                 raise error(option.at, f"the option {quote(text)} has an unclosed quote; close it") from None
         return options
@@ -239,6 +262,23 @@ class _KernelRenderer:
             else:
                 traced = [Origin(self._name, number, line) for number, line in enumerate(body.split("\n"), 1)]
         return origins + traced[: max(1, _ended(body).count("\n"))]
+
+
+def _words(option: str) -> list[str]:
+    """Split an option as a shell would. Nothing splits it again."""
+    if len(option.split()) == 1 and option.startswith("-D"):
+        return [option]  # Its quotes are C++'s.
+    if len(option.split()) == 1 and option.startswith("-I"):
+        return [re.sub(r"""^-I(["'])(.*)\1$""", r"-I\2", option)]
+    words = shlex.split(option)
+    # Quotes around several flags, as in '"-O3 -g"'.
+    return words[0].split() if len(words) == 1 and re.match(r"-(?![DI])[\w-]+ ", words[0]) else words
+
+
+@functools.lru_cache(maxsize=8)
+def _joined(first: str, second: str) -> str:
+    """The many kernels of one large file then hold one copy of it, which compares at once."""
+    return _ended(first) + _ended(second)
 
 
 def _ended(text: str) -> str:

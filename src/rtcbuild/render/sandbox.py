@@ -16,10 +16,10 @@ from jinja2.sandbox import SandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from rtcbuild.render.limits import Meter
-from rtcbuild.render.values import AxisValue, check_comparison, for_template, member, pasted
+from rtcbuild.render.values import AxisValue, axis_attribute, check_comparison, for_template, pasted
 from rtcbuild.runtime import dtypes
 from rtcbuild.spec.expressions import ARITHMETIC
-from rtcbuild.spec.values import DType
+from rtcbuild.spec.values import DType, Unsigned
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Sandbox(SandboxedEnvironment):
                 self.filters[name] = _with_meter(name, function)
         tests: dict[str, Any] = self.tests
         tests.update({name: _with_meter(name, test) for name, test in tests.items() if name not in _CHEAP_TESTS})
-        self.filters.update(join=_join, _spend=_spend, _weigh=_weigh, _compare=_compare)
+        self.filters.update(join=_join, _spend=_spend, _weigh=_weigh, _compare=_compare, _unsigned=_unsigned)
 
     @staticmethod
     def concat(pieces: Iterable[str]) -> str:
@@ -85,7 +85,7 @@ class Sandbox(SandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         if isinstance(obj, AxisValue):
             try:
-                return member(obj, attribute)
+                return axis_attribute(obj, attribute)
             except ValueError as problem:
                 if not (isinstance(obj, str) and hasattr(str, attribute)):
                     return self.undefined(hint=str(problem))
@@ -95,7 +95,7 @@ class Sandbox(SandboxedEnvironment):
         if isinstance(obj, AxisValue) and isinstance(argument, str):
             return self.getattr(obj, argument)
         if isinstance(argument, AxisValue) and isinstance(obj, dict) and argument not in obj:
-            return self.undefined(hint=f"the mapping has no entry for the label {member(argument, 'label')!r}")
+            return self.undefined(hint=f"the mapping has no entry for the label {axis_attribute(argument, 'label')!r}")
         return super().getitem(obj, argument)
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
@@ -158,6 +158,11 @@ def _spend(context: Context, steps: int) -> bool:
 def _weigh(context: Context, value: Any) -> Any:
     RUN.get().meter.weigh(value)
     return value
+
+
+@jinja2.pass_context
+def _unsigned(context: Context, number: int) -> int:
+    return Unsigned(number)
 
 
 @jinja2.pass_context

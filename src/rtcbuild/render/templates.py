@@ -15,6 +15,7 @@ from jinja2.sandbox import MAX_RANGE
 
 from rtcbuild.render.limits import MAX_SOURCE, MAX_TAGS, Meter
 from rtcbuild.render.origins import Mark, Origin, read_marks
+from rtcbuild.render.parser import TemplateParser
 from rtcbuild.render.sandbox import RUN, Instrument, Run, Sandbox
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.spec.messages import quote, suggestion
@@ -190,7 +191,7 @@ class _Loader(jinja2.BaseLoader):
         text = self._templates.text(name)
         if text.count("{{") + text.count("{%") > MAX_TAGS:
             raise ValueError(f"{quote(name)} passes the limit of {MAX_TAGS:,} Jinja tags a file; write a loop instead")
-        tree = environment.parse(text, name, name)
+        tree = TemplateParser(environment, text, name).parse()
         if self._known is not None:
             Mark(self._templates.lines(name), self._known).visit(tree)
         Instrument().visit(tree)

@@ -11,7 +11,7 @@ from jinja2 import Undefined
 
 from rtcbuild.runtime.targets import parse_targets
 from rtcbuild.spec.messages import quote
-from rtcbuild.spec.values import DType, Labelled, Value, attribute, equal
+from rtcbuild.spec.values import DType, Labelled, Unsigned, Value, attribute, equal
 
 
 class AxisValue:
@@ -100,7 +100,7 @@ def for_template(value: Value) -> object:
     return wrapped
 
 
-def member(owner: AxisValue, name: str) -> object:
+def axis_attribute(owner: AxisValue, name: str) -> object:
     """Return an axis's own attribute, such as `T.size`. Raises ValueError."""
     return for_template(attribute(owner._value, name))
 
@@ -111,6 +111,8 @@ def pasted(value: Any) -> str:
         return "true" if value else "false"
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{value} is not a number that C++ can spell; write INFINITY or NAN")
+    if isinstance(value, Unsigned):
+        return f"{value:#X}".replace("X", "x")
     if isinstance(value, _PASTED_AS_IS):
         return str(value)
     if value is None:

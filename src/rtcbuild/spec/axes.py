@@ -16,6 +16,7 @@ from rtcbuild.spec.model import Axis, Choice, Exclusion, Label, Location
 from rtcbuild.spec.naming import check_name
 from rtcbuild.spec.nodes import Leaf, Node, Table
 from rtcbuild.spec.settings import targets
+from rtcbuild.spec.values import Unsigned, read_integer
 
 _MAX_EXCLUSIONS = 10_000
 _NUMBERS = re.compile(r"\(?[0-9.]+([,; ]+[0-9.]+)+\)?")
@@ -78,11 +79,15 @@ def _unlabelled(node: Node, kind: str, what: str) -> Choice:
         advice = "write a list as [64, 128] or, if this is one piece of text, put it in quotes"
         raise error(node.at, f"{quote(node.text)} is not one number; {advice}")
     value = _dtype(node, what) if kind == "dtype" else _plain(node, what)
-    return Choice(value, value)
+    return Choice(_as_label(value), value)
+
+
+def _as_label(value: Label) -> Label:
+    return int(value) if isinstance(value, Unsigned) else value
 
 
 def _labelled(key: Leaf, node: Node, kind: str, what: str) -> Choice:
-    label = _plain(Leaf(key.text, key.at, plain=False), "a label")
+    label = _as_label(_plain(Leaf(key.text, key.at, plain=False), "a label"))
     if kind == "dtype":
         return Choice(label, _dtype(node, what), labelled=True)
     if isinstance(node, Table):
@@ -97,12 +102,13 @@ def _labelled(key: Leaf, node: Node, kind: str, what: str) -> Choice:
 
 
 def _plain(node: Node, what: str) -> Label:
-    value = nodes.literal(nodes.text(node, what))
+    spelling = nodes.text(node, what)
+    value = nodes.literal(spelling)
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         raise error(node.at, f"{what} does not fit in 64 bits")
     if (isinstance(value, float) and not math.isfinite(value)) or str(value).lower().lstrip("+-") in (".inf", ".nan"):
         raise error(node.at, f"{what} is not a finite number; write C's INFINITY or NAN")
-    return value
+    return read_integer(spelling.strip()) if type(value) is int else value
 
 
 def _dtype(node: Node, what: str) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 from rtcbuild.runtime import dtypes
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Expr, Location
-from rtcbuild.spec.values import DType, Labelled, Value, attribute, describe, equal
+from rtcbuild.spec.values import DType, Labelled, Value, attribute, describe, equal, read_integer
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 64
@@ -47,6 +47,9 @@ def parse(text: str, at: Location) -> Expr:
         reason = problem.msg if isinstance(problem, SyntaxError) else "it is malformed or nested too deeply"
         reason = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, text)), reason)
         raise error(at, f"cannot read the expression {quote(text)}: {reason}") from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and type(node.value) is int and node.value >= 2**31:
+            node.value = read_integer(text.encode()[node.col_offset : node.end_col_offset].decode())
     try:
         return Expr(text, _checked(tree, 1), at)
     except ValueError as problem:
@@ -67,7 +70,7 @@ def _checked(node: ast.expr, depth: int) -> ast.expr:
         case ast.Name(id=name):
             return ast.Name(name, ast.Load())
         case ast.Constant(value=int() | float() as number):
-            if not (number in INT64 if isinstance(number, int) else math.isfinite(number)):
+            if not (int(number) in INT64 if isinstance(number, int) else math.isfinite(number)):
                 raise ValueError("a number does not fit in 64 bits")
             return ast.Constant(number)
         case ast.Constant(value=str() as text) if text.isprintable():
@@ -227,6 +230,11 @@ def _exponent(number: int) -> int:
     return min(number, 64 + number % 2)
 
 
+def _plain(value: Any) -> Any:
+    """In a template, `min` and `max` would else give the axis itself, which compares by its label."""
+    return int(value) if isinstance(value, int) and not isinstance(value, bool) else value
+
+
 _BINARY: Mapping[type[ast.operator], Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -249,7 +257,7 @@ _ORDER: Mapping[type[ast.cmpop], Callable[[Any, Any], bool]] = {
 ARITHMETIC: Mapping[str, Callable[..., int]] = {
     "cdiv": lambda a, b: -(-a // _divisor(b)),
     "next_pow2": lambda n: 1 << (max(n, 1) - 1).bit_length(),
-    "min": min,
-    "max": max,
+    "min": lambda *values: _plain(min(*values)),
+    "max": lambda *values: _plain(max(*values)),
     "abs": abs,
 }

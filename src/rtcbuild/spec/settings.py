@@ -14,6 +14,7 @@ from rtcbuild.spec import nodes
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Limit, Text
 from rtcbuild.spec.nodes import Node, Table
+from rtcbuild.text.decoding import file_name
 
 SETTINGS_KEYS = ("archs", "compiler", "options", "defines", "include_dirs")
 COMPILERS = ("nvrtc", "nvcc", "hiprtc")
@@ -103,8 +104,7 @@ def read_budget(node: Node | None, known: Collection[str], elsewhere: Mapping[st
 
 def path_from(root: Path, spelling: str) -> Path:
     """Return the absolute form of a path in a spec, which may be written with Windows' separators."""
-    # Through bytes, so that a name outside ASCII is found in the C locale too.
-    relative = os.fsdecode(spelling.strip().replace("\\", "/").encode())
+    relative = file_name(spelling.strip().replace("\\", "/"))
     return Path(os.path.normpath(root / relative))
 
 

@@ -42,6 +42,20 @@ class Labelled:
     spelling: str | None = field(default=None, compare=False, repr=False)
 
 
+class Unsigned(int):
+    """A number that C++ takes for unsigned in hex, binary or octal, as it was written, and for a wider type in decimal.
+
+    It is pasted in hex. What is computed from it is a plain number.
+    """
+
+
+def read_integer(spelling: str) -> int:
+    """Read an integer as Python spells it."""
+    number = int(spelling, 0)
+    is_decimal = not spelling.lstrip("+-").startswith("0")
+    return number if is_decimal or number.bit_length() not in (32, 64) else Unsigned(number)
+
+
 Value = bool | int | float | str | DType | Labelled
 
 
@@ -51,7 +65,7 @@ def axis_value(axis: Axis, choice: Choice) -> Value:
         return DType(str(choice.value), choice.label, axis.labels)
     if choice.labelled:
         return Labelled(choice.label, choice.value, axis.labels, choice.spelling)
-    return choice.label
+    return choice.value if isinstance(choice.value, Unsigned) else choice.label
 
 
 def equal(left: Value, right: Value) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rtcbuild.lower import Interface
 from rtcbuild.plan import Variant, plan
 from rtcbuild.plan.groups import Group, groups
 from rtcbuild.runtime.errors import SpecError
@@ -16,8 +15,11 @@ from rtcbuild.spec.messages import listing
 from rtcbuild.spec.model import Kernel, Label, Spec
 from rtcbuild.tuning.file import read_results, tuning_path
 from rtcbuild.tuning.fingerprint import Fingerprinter
+from rtcbuild.tuning.mistakes import label_problem, mistakes, winner_problem
 from rtcbuild.tuning.prune import prune as prune_group
 from rtcbuild.tuning.results import Result, Winner, without_repeats
+
+_MOST_NOTES = 10
 
 
 @dataclass(frozen=True)
@@ -31,22 +33,27 @@ def apply_tuning(spec: Spec, variants: Sequence[Variant], *, prune: bool) -> Tun
     """Apply the tuning file beside the spec, if there is one, to the variants that are about to be built.
 
     A stale result still chooses, as far as its winners exist, because every variant gives the right answer. It never
-    prunes.
+    prunes, and nor does one with a mistake in it.
     """
     path = tuning_path(spec)
     results = read_results(path)
+    if not path.exists() and (near := path.with_suffix(".yml")).exists():
+        return Tuned(tuple(variants), {}, (f"{near.name} is not read; call it {path.name}",))
     if not results:
         nothing = f"nothing was pruned, because there are no results in {path.name}; run `rtcbuild tune` on a GPU"
         return Tuned(tuple(variants), {}, (nothing,) if prune else ())
     kernels = {variant.kernel.name: variant.kernel for variant in variants}
-    known = {kernel.name for kernel in spec.kernels}
+    known = {kernel.name: kernel for kernel in spec.kernels}
     judge = Freshness(spec)
     rules: dict[str, list[dict[str, Any]]] = {}
     by_group: dict[object, list[Result]] = {}
-    stale = []
+    stale, doubtful, notes = [], [], []
     for result in results:
         if result.kernel not in known or (result.kernel in kernels and not judge.is_fresh(result)):
             stale.append(result)
+        if result.kernel in kernels or result.kernel not in known:
+            notes += (found := list(mistakes(result, known)))
+            doubtful += [result] * bool(found)
         if kernel := kernels.get(result.kernel):
             by_group.setdefault(_key(result.kernel, result.axes), []).append(result)
             rules.setdefault(kernel.name, []).extend(_rules(kernel, result))
@@ -54,10 +61,13 @@ def apply_tuning(spec: Spec, variants: Sequence[Variant], *, prune: bool) -> Tun
         staying = {
             id(variant)
             for group in groups(variants)
-            for variant in _staying(group, by_group.get(_key(group.kernel.name, group.axes), []), stale)
+            for variant in _staying(group, by_group.get(_key(group.kernel.name, group.axes), []), stale + doubtful)
         }
         variants = [variant for variant in variants if id(variant) in staying]
-    return Tuned(tuple(variants), {name: found for name, found in rules.items() if found}, _warnings(spec, stale))
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"{path.name}: and {len(notes) - _MOST_NOTES} more like those"]
+    warnings = (*_warnings(spec, stale), *notes)
+    return Tuned(tuple(variants), {name: found for name, found in rules.items() if found}, warnings)
 
 
 class Freshness:
@@ -89,10 +99,9 @@ def _key(kernel: str, axes: Mapping[str, Label]) -> object:
 
 
 def _rules(kernel: Kernel, result: Result) -> Iterable[dict[str, Any]]:
-    if not _are_labels(kernel, result.axes, tune=False):
+    if label_problem(kernel, result.axes, tune=False):
         return
-    sizes = set(Interface(kernel).dimensions)
-    usable = [w for w in result.winners if _are_labels(kernel, w.choice, tune=True) and sizes.issuperset(w.up_to)]
+    usable = [winner for winner in result.winners if not winner_problem(kernel, winner)]
     for winner in without_repeats(usable):
         yield {
             "gpu": result.gpu,
@@ -101,11 +110,6 @@ def _rules(kernel: Kernel, result: Result) -> Iterable[dict[str, Any]]:
             "up_to": dict(winner.up_to),
             "choice": dict(winner.choice),
         }
-
-
-def _are_labels(kernel: Kernel, labels: Mapping[str, Label], *, tune: bool) -> bool:
-    axes = [axis for axis in kernel.axes if (axis.kind == "tune") == tune]
-    return len(axes) == len(labels) and all(labels.get(axis.name) in axis.labels for axis in axes)
 
 
 def _staying(group: Group, results: Sequence[Result], stale: Sequence[Result]) -> Sequence[Variant]:

@@ -142,6 +142,7 @@ class _Reader:
             up_to=self._sizes(fields.get("up_to")),
             shape=self._sizes(fields.get("shape")),
             microseconds=self._scalar(fields["microseconds"], float, int) if "microseconds" in fields else None,
+            at=Location(self._name, node.start_mark.line + 1),
         )
 
     def _labels(self, node: yaml.Node) -> dict[str, Label]:

@@ -17,6 +17,7 @@ class Winner:
     up_to: Mapping[str, int] = field(default_factory=dict)
     shape: Mapping[str, int] = field(default_factory=dict)
     microseconds: float | None = None
+    at: Location | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,11 +61,11 @@ def without_repeats(winners: Sequence[Winner]) -> list[Winner]:
     """Leave out each winner whose calls would get the same choice from the next one."""
     kept: list[Winner] = []
     for winner in winners:
-        while kept and kept[-1].choice == winner.choice and _within(kept[-1].up_to, winner.up_to):
+        while kept and kept[-1].choice == winner.choice and within(kept[-1].up_to, winner.up_to):
             kept.pop()
         kept.append(winner)
     return kept
 
 
-def _within(inner: Mapping[str, int], outer: Mapping[str, int]) -> bool:
+def within(inner: Mapping[str, int], outer: Mapping[str, int]) -> bool:
     return all(name in inner and inner[name] <= size for name, size in outer.items())

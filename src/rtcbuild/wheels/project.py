@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rtcbuild.builder.pipeline import build
-from rtcbuild.builder.units import Grouper
-from rtcbuild.compilers import assign
+from rtcbuild.builder.inputs import input_files
+from rtcbuild.building import build
 from rtcbuild.export.python import check_replaceable, write_module
-from rtcbuild.plan import plan
-from rtcbuild.render import Renderer
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.spec import read_spec
 from rtcbuild.spec.messages import suggestion
-from rtcbuild.spec.model import Spec
-from rtcbuild.tuning.file import tuning_path
 
 _EXAMPLES = {"spec": '"kernels.yaml"', "bundle": '"src/app/ops.rtcb"', "python": '"src/app/ops.py"', "prune": "true"}
 _SUFFIXES = {"bundle": ".rtcb", "python": ".py"}
@@ -48,7 +43,11 @@ class Project:
 
     def inputs(self) -> list[Path]:
         """Return the files that a source distribution needs. Nothing is compiled."""
-        found = {Path(os.path.normpath(path)) for path in _files_of(read_spec(self.root / self.spec)) if path.is_file()}
+        spec = read_spec(self.root / self.spec)
+        paths = list(input_files(spec))
+        for folder in {folder for kernel in spec.kernels for folder in kernel.include_dirs}:
+            paths += sorted(path for path in folder.rglob("*") if path.is_file())[:1]  # It must exist, though unread.
+        found = {Path(os.path.normpath(path)) for path in paths if path.is_file()}
         inside = {path for path in found if path.is_relative_to(self.root)}
         if outside := sorted(found - inside):
             logging.getLogger("rtcbuild").warning(
@@ -76,18 +75,3 @@ def read_project(root: str, table: str, settings: Mapping[str, object]) -> Proje
             raise SpecError(f"{where} has {key} = {settings[key]!r}, which is not in a folder of the project")
     spec = paths.get("spec", Path("kernels.yaml"))
     return Project(folder, spec, paths["bundle"], paths.get("python"), bool(settings.get("prune")))
-
-
-def _files_of(spec: Spec) -> Iterator[Path]:
-    folder, renderer = spec.path.parent, Renderer(spec)
-    grouper, variants = Grouper(spec), plan(spec)
-    yield from (spec.path, tuning_path(spec))
-    for kernel in spec.kernels:
-        yield from filter(None, (kernel.template, kernel.source, *kernel.link, kernel.test and kernel.test.file))
-        for include_dir in kernel.include_dirs:  # It must exist, even if nothing in it is read.
-            yield from sorted(path for path in include_dir.rglob("*") if path.is_file())[:1]
-        own = [variant for variant in variants if variant.kernel is kernel]
-        if targets := list(dict.fromkeys(target for variant in own for target in variant.targets)):
-            for unit in grouper.units(own, assign(kernel.compiler, targets, spec.cuda)):
-                yield from (folder / name for name in unit.reach.spellings)
-            yield from (folder / name for v in own for t in v.targets for name in renderer.render(v, t).files)

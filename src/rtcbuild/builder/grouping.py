@@ -1,0 +1,250 @@
+"""Decide which images are compiled together.
+
+A compiler translates every plain kernel of a source whichever is asked for, so those of one source are compiled once.
+Instantiations are shared out in runs, unless the source has variables. The grouping shows in the bundle's bytes, so it
+depends on the spec alone: never on the job count, the cache, the kernels that were asked for or the other targets.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, cached_property
+
+from rtcbuild.builder import joining
+from rtcbuild.builder.headers import IncludeClosure
+from rtcbuild.builder.requests import ImageRequest, RequestMaker
+from rtcbuild.builder.units import Unit, names_folder, unit_of
+from rtcbuild.builder.variables import plainly_declares
+from rtcbuild.compilers import Compiler
+from rtcbuild.compilers.jobs import Entry
+from rtcbuild.plan import Variant
+from rtcbuild.runtime.errors import Error
+from rtcbuild.runtime.targets import Target
+from rtcbuild.spec.model import Kernel, Spec
+
+# Longer runs save little more, leave cores idle, and make a first launch load more code.
+_ENTRIES_PER_COMPILE = 8
+# A kernel with fewer variants is quick to build anyway, and each of its images stays a cache entry of its own.
+_LEAST_TO_JOIN = 16
+# With more text than this the kernel's own work outweighs starting the compiler, and cores are better spent apart.
+_SMALL_BYTES = 32 << 10
+# A first call would wait longer for this many variants to be rendered than it could save.
+_MOST_TO_RENDER = 10_000
+_SYMBOL = re.compile(r"\{\{-? *symbol\b")
+_LINK_OPTION = re.compile(r"--?(rdc|relocatable-device-code|dc|device-c|dlto|dlink-time-opt)\b")
+
+Planner = Callable[[Kernel], tuple[Sequence[Variant], Mapping[Target, Compiler]]]
+
+
+class Grouper:
+    """Groups the images of a whole spec. `planner` gives any kernel's variants, and the compiler for each target."""
+
+    def __init__(self, spec: Spec, planner: Planner, *, debug: bool = False, lineinfo: bool = False) -> None:
+        self._kernels = [kernel for kernel in spec.kernels if kernel.source or kernel.template]
+        self._planner = planner
+        self._maker = RequestMaker(spec, debug=debug, lineinfo=lineinfo)
+        self._requests: dict[str, list[ImageRequest]] = {}
+        self._wholes: dict[object, Unit] = {}
+        self._cut_source = cache(joining.cut)
+        self._surroundings = cache(_surroundings)
+        self._has_variables = cache(lambda source: plainly_declares(source, "__device__", "__constant__"))
+
+    def batches(self, kernels: Iterable[Kernel]) -> list[list[Kernel]]:
+        """Sort kernels into the sets that may share compiles."""
+        found: dict[object, list[Kernel]] = {}
+        for kernel in kernels:
+            found.setdefault(self._batch_key(kernel), []).append(kernel)
+        return list(found.values())
+
+    def units(self, batch: Sequence[Kernel]) -> list[Unit]:
+        """Return the units for one of the `batches`."""
+        wanted = {request for kernel in batch for request in self._requests_of(kernel)}
+        by_target: dict[Target, list[Unit]] = {}
+        for same in _by_source(self._possible(self._users[self._batch_key(batch[0])])).values():
+            if not wanted.isdisjoint(same):
+                by_target.setdefault(same[0].job.target, []).extend(self._runs(same))
+        names = {kernel.name for kernel in batch}
+        joined = (unit for units in by_target.values() for unit in self._join(units))
+        units = (unit.keeping(lambda request: request.variant.kernel.name in names) for unit in joined)
+        return [unit for unit in units if unit.requests]
+
+    def first_use(self, variant: Variant, compiler: Compiler) -> Unit:
+        """Return the least that can be compiled for one variant. It has requests for all else that comes with it."""
+        request = self._maker.request(variant, variant.targets[0], compiler)
+        alone = unit_of(request, request.job.entries, [request], self._whole)
+        if request.rendered.is_unique:
+            return alone
+        if self._has_variables(request.rendered.own_text):
+            return self._sharers(request) or alone
+        users = self._users[self._batch_key(variant.kernel)]
+        several = len(users) > 1 or "{" in (variant.kernel.entry.text if variant.kernel.entry else "")
+        few = sum(math.prod(len(axis.choices) for axis in kernel.axes) for kernel in users) <= _MOST_TO_RENDER
+        if _is_plain(request.entry) and several and few:
+            same = _by_source(self._possible(users)).get((request.origin, request.job.name), [])
+            plain = self._maker.with_one_source([*(one for one in same if _is_plain(one.entry)), request])
+            return unit_of(plain[0], _entries(plain), plain, self._whole)
+        return alone
+
+    def _batch_key(self, kernel: Kernel) -> object:
+        """Equal for kernels that are likely to have one source. With `symbol` in it, a template gives each its own."""
+        text = self._maker.renderer.file_text(kernel)
+        return kernel.name if kernel.template and _SYMBOL.search(text) else (text,)
+
+    @cached_property
+    def _users(self) -> dict[object, list[Kernel]]:
+        """The spec's kernels, by batch."""
+        found: dict[object, list[Kernel]] = {}
+        for kernel in self._kernels:
+            with suppress(Error):
+                found.setdefault(self._batch_key(kernel), []).append(kernel)
+        return found
+
+    def _requests_of(self, kernel: Kernel) -> list[ImageRequest]:
+        if kernel.name not in self._requests:
+            variants, compilers = self._planner(kernel)
+            self._requests[kernel.name] = [
+                self._maker.request(variant, target, compilers[target])
+                for variant in variants
+                for target in variant.targets
+            ]
+        return self._requests[kernel.name]
+
+    def _possible(self, kernels: Iterable[Kernel]) -> Iterator[ImageRequest]:
+        """Yield the requests of kernels that may not have been asked for, and so must not fail the build."""
+        for kernel in kernels:
+            with suppress(Error):
+                yield from self._requests_of(kernel)
+
+    def _runs(self, same: Sequence[ImageRequest]) -> Iterator[Unit]:
+        """Share out requests that have one source."""
+        same = self._maker.with_one_source(same)
+        entries = _entries(same)
+        plain = [entry for entry in entries if _is_plain(entry)]
+        # Each run translates the plain kernels again, and that must stay a small part of its work.
+        length = _ENTRIES_PER_COMPILE * max(1, len(plain))
+        if len(entries) > length and self._has_variables(same[0].rendered.own_text):
+            yield self._whole(unit_of(same[0], entries, same, None))
+            return
+        run_of = dict.fromkeys(plain, 0)
+        by_kernel: dict[str, dict[Entry, None]] = {}
+        for request in same:
+            by_kernel.setdefault(request.variant.kernel.name, {})[request.entry] = None
+        runs: list[list[ImageRequest]] = [[]]
+        filled = 0
+        for own in by_kernel.values():
+            new = [entry for entry in own if entry not in run_of]
+            for start in range(0, len(new), length):
+                part = new[start : start + length]
+                if filled + len(part) > length:
+                    runs.append([])
+                    filled = 0
+                filled += len(part)
+                run_of.update(dict.fromkeys(part, len(runs) - 1))
+        for request in same:
+            runs[run_of[request.entry]].append(request)
+        yield from (unit_of(run[0], _entries(run), run, self._whole) for run in runs)
+
+    def _whole(self, unit: Unit) -> Unit:
+        """Return a unit with this one's requests, and every entry of the spec that shares their variables."""
+        whole = None if unit.requests[0].rendered.is_unique else self._sharers(unit.requests[0])
+        if whole is None:
+            return replace(unit, whole=None)
+        wanted = {request.name for request in unit.requests}
+        return whole.keeping(lambda request: request.name in wanted)
+
+    def _sharers(self, request: ImageRequest) -> Unit | None:
+        if request.origin not in self._wholes and (same := self._by_origin.get(request.origin)):
+            one_source = self._maker.with_one_source(same)
+            self._wholes[request.origin] = unit_of(one_source[0], _entries(one_source), one_source, None)
+        whole = self._wholes.get(request.origin)
+        return whole if whole and any(one.name == request.name for one in whole.requests) else None
+
+    @cached_property
+    def _by_origin(self) -> dict[object, list[ImageRequest]]:
+        """Two templates can render one text, so every kernel is looked at. Only a source with variables needs that."""
+        found: dict[object, list[ImageRequest]] = {}
+        for request in self._possible(filter(self._may_share, self._kernels)):
+            found.setdefault(request.origin, []).append(request)
+        return found
+
+    def _may_share(self, kernel: Kernel) -> bool:
+        if kernel.name not in self._requests:
+            with suppress(Error):
+                for first in self._planner(kernel)[0][:1]:
+                    return not self._maker.renderer.render(first, first.targets[0]).is_unique
+        return True
+
+    def _join(self, units: list[Unit]) -> list[Unit]:
+        """Join the small variants of each kernel that has many."""
+        counts: dict[str, int] = {}
+        for name in (unit.requests[0].variant.kernel.name for unit in units):
+            counts[name] = counts.get(name, 0) + 1
+        runs: list[list[tuple[Unit, joining.Cut | None]]] = []
+        open_runs: dict[object, list[tuple[Unit, joining.Cut | None]]] = {}
+        for unit in units:
+            part = self._cut(unit) if counts[unit.requests[0].variant.kernel.name] >= _LEAST_TO_JOIN else None
+            kind = _joinable_with(unit, part) if part else unit
+            run = open_runs.get(kind)
+            full = run is not None and len(run) == _ENTRIES_PER_COMPILE
+            if run is None or full or any(other.job.entries == unit.job.entries for other, _ in run):
+                runs.append(run := [])
+                open_runs[kind] = run
+            run.append((unit, part))
+        return [_joined([(u, part) for u, part in run if part]) if len(run) > 1 else run[0][0] for run in runs]
+
+    def _cut(self, unit: Unit) -> joining.Cut | None:
+        job = unit.job
+        entry = job.entries[0]
+        plain = len(unit.requests) == len(job.entries) == 1 and not (entry.sizeofs or entry.variables or job.link)
+        special = names_folder(job) or job.target.kind == "hsaco" or any(map(_LINK_OPTION.search, job.options))
+        if not plain or special or len(job.source) + unit.includes.size_bytes > _SMALL_BYTES:
+            return None
+        part = self._cut_source(job.source, entry.expression)
+        if part is None:
+            return None
+        around = self._surroundings(part.head, unit.includes, job.options)
+        return part if joining.independent(part, entry.expression, around) else None
+
+
+def _is_plain(entry: Entry) -> bool:
+    return "<" not in entry.expression
+
+
+def _entries(requests: Iterable[ImageRequest]) -> list[Entry]:
+    return list(dict.fromkeys(request.entry for request in requests))
+
+
+def _by_source(requests: Iterable[ImageRequest]) -> dict[object, list[ImageRequest]]:
+    """The file's name counts here, since `__FILE__` tells two copies apart."""
+    found: dict[object, list[ImageRequest]] = {}
+    for request in requests:
+        found.setdefault((request.origin, request.job.name), []).append(request)
+    return found
+
+
+def _surroundings(head: str, includes: IncludeClosure, options: tuple[str, ...]) -> joining.Surroundings:
+    return joining.surroundings([head, *includes.texts()], options)
+
+
+def _joinable_with(unit: Unit, part: joining.Cut) -> object:
+    """Only variants with the same inputs are joined, so that editing a file rebuilds none but its users."""
+    (request,) = unit.requests
+    kernel = request.variant.kernel
+    types = tuple(request.variant.labels[axis.name] for axis in kernel.axes if axis.kind == "dtype")
+    return kernel.name, part.head, unit.job.options, unit.includes, request.rendered.files, types
+
+
+def _joined(run: Sequence[tuple[Unit, joining.Cut]]) -> Unit:
+    first = run[0][0]
+    requests = tuple(unit.requests[0] for unit, _ in run)
+    source, shifts = joining.join([part for _, part in run])
+    entries = tuple(
+        replace(request.entry, expression=f"{joining.scope(index)}::{request.entry.expression}")
+        for index, request in enumerate(requests)
+    )
+    job = replace(first.job, source=source, entries=entries)
+    return replace(first, job=job, requests=requests, positions=tuple(range(len(run))), shifts=tuple(shifts))

@@ -1,0 +1,118 @@
+"""Turn each variant and target into the job that would compile it alone."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from rtcbuild import lower
+from rtcbuild.builder import line_marks
+from rtcbuild.builder.headers import IncludeClosure, IncludeScanner
+from rtcbuild.builder.member_names import likely_names
+from rtcbuild.compilers import Compiler, assign
+from rtcbuild.compilers.jobs import Entry, Job
+from rtcbuild.compilers.options import relative
+from rtcbuild.plan import Variant
+from rtcbuild.render import Rendered, Renderer
+from rtcbuild.runtime.errors import CompileError
+from rtcbuild.runtime.targets import Target
+from rtcbuild.spec.model import Kernel, Spec
+
+
+@dataclass(frozen=True, eq=False)
+class ImageRequest:
+    """An image to be made, and the job that would make it alone."""
+
+    variant: Variant
+    rendered: Rendered
+    job: Job
+    compiler: Compiler
+    includes: IncludeClosure
+
+    @property
+    def name(self) -> str:
+        return f"{self.variant.name} for {self.job.target}"
+
+    @property
+    def entry(self) -> Entry:
+        return self.job.entries[0]
+
+    @property
+    def origin(self) -> tuple[object, ...]:
+        """Equal for the same source text, options and target. The headers that dtypes bring are no part of the text."""
+        job, texts = self.job, (self.rendered.own_text, self.includes.own_digest)
+        return texts, job.options, job.include_dirs, job.link, job.target, self.compiler.identity
+
+    @property
+    def origin_digest(self) -> str:
+        """The same in a form that no folder, locale or installation changes, since it goes into the bundle."""
+        job = self.job
+        paths = [digest(relative(path, job.root)) for path in (*job.include_dirs, *job.link)]
+        texts = [digest(self.rendered.own_text), self.includes.own_digest]
+        return digest(json.dumps([texts, job.options, paths, self.compiler.name]))
+
+
+class RequestMaker:
+    """Reads each file once, so it serves one build."""
+
+    def __init__(self, spec: Spec, *, debug: bool = False, lineinfo: bool = False) -> None:
+        self._root = spec.path.parent
+        self._debug = debug
+        self._lineinfo = lineinfo
+        self.renderer = Renderer(spec)
+        self._scanner = IncludeScanner()
+        self._closure = cache(self._scanner.closure)
+        self._member_names = cache(self._likely_names)
+        self._header_names = cache(lambda includes: likely_names(includes.texts()))
+
+    def request(self, variant: Variant, target: Target, compiler: Compiler) -> ImageRequest:
+        return self._request(variant, self.renderer.render(variant, target), target, compiler)
+
+    def with_one_source(self, requests: Sequence[ImageRequest]) -> Sequence[ImageRequest]:
+        """Give requests of one origin the headers of all their dtypes."""
+        preambles = dict.fromkeys(one.rendered.preamble for one in requests)
+        if len(preambles) == 1:
+            return requests
+        lines = "".join(dict.fromkeys(line for text in preambles for line in text.splitlines(keepends=True)))
+        widened = (
+            self._request(r.variant, r.rendered.with_preamble(lines), r.job.target, r.compiler) for r in requests
+        )
+        return list(widened)
+
+    def _request(self, variant: Variant, rendered: Rendered, target: Target, compiler: Compiler) -> ImageRequest:
+        job = Job(
+            source=line_marks.marked(rendered) if self._debug or self._lineinfo else rendered.source,
+            name=rendered.name,
+            root=self._root,
+            target=target,
+            entries=(),
+            options=tuple(rendered.options),
+            include_dirs=variant.kernel.include_dirs,
+            link=variant.kernel.link,
+            debug=self._debug,
+            lineinfo=self._lineinfo,
+        )
+        includes = self._closure(job, compiler)
+        entry = lower.entry(variant.kernel, rendered.entry, rendered.sizeof)
+        if entry.members:
+            entry = replace(entry, member_names=self._member_names(job.source, includes))
+        job = replace(job, entries=(entry,), headers=includes.tidied)
+        return ImageRequest(variant, rendered, job, compiler, includes)
+
+    def _likely_names(self, source: str, includes: IncludeClosure) -> tuple[str, ...]:
+        return likely_names([source], self._header_names(includes))
+
+
+def compilers_for(spec: Spec, kernel: Kernel, variants: Sequence[Variant]) -> Mapping[Target, Compiler]:
+    targets = list(dict.fromkeys(target for variant in variants for target in variant.targets))
+    try:
+        return assign(kernel.compiler, targets, spec.cuda)
+    except CompileError as error:
+        raise CompileError(f"{kernel.at}: cannot build {kernel.name!r}: {error}") from None
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
