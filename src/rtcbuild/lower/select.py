@@ -35,8 +35,6 @@ def select_program(interface: Interface) -> str:
             values.key(axis)
     for array in interface.passed:
         _check_array(code, interface.slot[array.name], array)
-        if must_step_by_one(interface, array):
-            _check_last_stride(values, array)
     for name in interface.places:
         starred = [place for place in interface.binders(name) if place.dim.starred]
         for one, other in combinations(starred, 2):
@@ -56,6 +54,9 @@ def select_program(interface: Interface) -> str:
             )
         for first, second in pairs:
             _check_apart(interface, code, first, second)
+    for array in interface.passed:
+        if must_step_by_one(interface, array):
+            _check_last_stride(values, array)
     for position, axis in enumerate(interface.kernel.axes):
         code.emit("KEY", position, values.key(axis))
     for position, name in enumerate(interface.extents):
