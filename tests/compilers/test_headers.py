@@ -79,7 +79,7 @@ def test_limits_of_half_do_not_quietly_give_zero(any_nvrtc, build):
     [
         ("iostream", "host header.*`compiler: nvcc`"),
         ("vector", "host header.*`compiler: nvcc`"),
-        ("torch/extension.h", "host header.*`compiler: nvcc`"),
+        ("torch/extension.h", "`compat: torch`"),
         ("chrono", "use <cuda/std/chrono>"),
         ("mine/tile.cuh", "add its folder to `include_dirs`"),
     ],

@@ -28,6 +28,7 @@ def test_first_example_builds_to_68_images(examples):
         ("04_hopper", ["mirror", "mirror_1024", *["rotate"] * 20, "transpose", "patches"]),
         ("05_matmul", ["matmul_tma", "matmul_tma", "matmul_plain"]),
         ("06_on_demand", ["row_sum", "row_sum", "ramp"]),
+        ("09_torch_extension", ["silu_and_mul"] * 3),
     ],
 )
 def test_example_launches_its_kernels(examples, driver, name, kernels):

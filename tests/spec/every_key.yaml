@@ -4,6 +4,7 @@ name: all
 cuda: 12
 archs: [sm_80, 9.0a, gfx942]
 compiler: nvrtc
+compat: host
 options: [-O3]
 defines: {A: 1, B: }
 include_dirs: [.]
@@ -71,6 +72,7 @@ kernels:
     link: k.j2
     archs: 8.0+PTX
     compiler: nvcc
+    compat: none
     options: -lineinfo
     defines: [C=2]
     include_dirs: .

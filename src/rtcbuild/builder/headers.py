@@ -37,7 +37,7 @@ _HEADER_ARGUMENT = re.compile(r'[(,]\s*("[^"\n]+"|<[^>\n]+>)')
 _FOLDER_FLAG = re.compile(r"(?:--system-include|-isystem|-iquote|-idirafter|-I)[=, ]*(.*)", re.DOTALL)
 _HOST_FLAGS = re.compile(r"^-Xcompiler=(.+)", re.MULTILINE)
 _OPTIONS_FILE = re.compile(r"^(?:(?:--options-file|-optf)[=\n]|@)(.+)", re.MULTILINE)
-_HEAVY_LIBRARIES = ("cub/", "thrust/", "cuda/", "cooperative_groups")
+_HEAVY_LIBRARIES = ("cub/", "thrust/", "cuda/", "cooperative_groups", "array", "complex", "functional", "tuple")
 _HEAVY_BYTES = 1 << 20
 
 _Stamp = tuple[int, int, int, int] | None
@@ -78,6 +78,7 @@ class IncludeClosure:
     own_digest: str  # Of the contents of the project's files alone, and not of installed libraries.
     size_bytes: int
     external: frozenset[str]  # The includes that the project does not answer.
+    headers: tuple[str, ...]  # Those of `files` that are read as C++.
     tidied: tuple[tuple[str, str], ...]  # As `Job.headers`: the files that a compiler must be given decoded.
     _stamps: Mapping[str, _Stamp]
 
@@ -231,6 +232,7 @@ class IncludeScanner:
             own_digest=hashlib.sha256("".join(contents).encode()).hexdigest(),
             size_bytes=sum(file.size for file in found.values()),
             external=frozenset(external),
+            headers=tuple(sorted(tidied)),
             tidied=tuple(sorted((name, text) for name, text in tidied.items() if text is not None)),
             _stamps=stamps,
         )

@@ -44,7 +44,7 @@ class ImageRequest:
     def origin(self) -> tuple[object, ...]:
         """Equal for the same source text, options and target. The headers that dtypes bring are no part of the text."""
         job, texts = self.job, (self.rendered.own_text, self.includes.own_digest)
-        return texts, job.options, job.include_dirs, job.link, job.target, self.compiler.identity
+        return texts, job.compat, job.options, job.include_dirs, job.link, job.target, self.compiler.identity
 
     @property
     def origin_digest(self) -> str:
@@ -52,7 +52,7 @@ class ImageRequest:
         job = self.job
         paths = [digest(relative(path, job.root)) for path in (*job.include_dirs, *job.link)]
         texts = [digest(self.rendered.own_text), self.includes.own_digest]
-        return digest(json.dumps([texts, job.options, paths, self.compiler.name]))
+        return digest(json.dumps([texts, job.options, paths, self.compiler.name, job.compat]))
 
 
 class RequestMaker:
@@ -100,6 +100,8 @@ class RequestMaker:
         if entry.members:
             entry = replace(entry, member_names=self._member_names(job.source, includes))
         job = replace(job, entries=(entry,), headers=includes.tidied)
+        if compat := variant.kernel.compat:
+            job = replace(job, compat=compat, project_headers=includes.headers)
         return ImageRequest(variant, rendered, job, compiler, includes)
 
     def _likely_names(self, source: str, includes: IncludeClosure) -> tuple[str, ...]:

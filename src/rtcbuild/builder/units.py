@@ -41,7 +41,12 @@ class Unit:
         return {
             "compiler": [self.compiler.description, self.compiler.identity],
             "target": job.target.name,
-            "options": [*job.options, *["--debug"] * job.debug, *["--lineinfo"] * job.lineinfo],
+            "options": [
+                *job.options,
+                *[f"compat={job.compat}"] * bool(job.compat),
+                *["--debug"] * job.debug,
+                *["--lineinfo"] * job.lineinfo,
+            ],
             "include_dirs": [relative(path, job.root) for path in job.include_dirs],
             "link": [relative(path, job.root) for path in job.link],
             "headers": self.includes.digest,

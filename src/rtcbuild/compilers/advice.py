@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from rtcbuild.compilers.compat import includes
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure
 from rtcbuild.compilers.installations import package
@@ -43,7 +44,10 @@ _UNSIGNED = {"uint": "unsigned", "ushort": "unsigned short", "ulong": "unsigned 
 _HOST_NAME = re.compile(
     r"cuda(Malloc|Free|Memcpy|Memset|DeviceSync|StreamSync|Get|Set|Event|FuncSet|Launch)\w*|fprintf|stderr|exit|abort"
 )
-_HOST_CODE = "NVRTC takes only device code: put host code under `#ifndef __CUDACC_RTC__`, or set `compiler: nvcc`."
+_HOST_ERROR = re.compile(
+    r"not allowed in JIT mode|exception handling|dynamic initialization is not supported"
+    r'|namespace "std" has no member "(c(out|err)|endl|string|vector)"'
+)
 _FOR_NVIDIA = "Put that code under `#ifndef __HIP__`, or give the kernel `archs` without {target}."
 
 
@@ -52,19 +56,19 @@ def advise(compiler: Compiler, job: Job, failure: CompileFailure, compiles_for: 
         if error.file and (missing := _MISSING.search(error.text)):
             header = missing[1] or missing[2] or missing[3]
             if compiler.name == "nvrtc" and HOST_ONLY.fullmatch(header) and not compiler.is_authors(error):
-                return "This part of CUDA needs host headers: do without it, or set `compiler: nvcc`."
+                return "This part of CUDA needs host headers: set `compiler: nvcc`, or try `compat: host`."
             return _about_header(compiler, job, header)
-        if (name := UNDEFINED.search(error.text)) and (advice := _about_name(compiler, name[1] or name[2])):
+        if (name := UNDEFINED.search(error.text)) and (advice := _about_name(compiler, job, name[1] or name[2])):
             return advice
         if compiler.name == "hiprtc" and _NVIDIA_ONLY.search(error.text):
             return f"This looks like a feature that only NVIDIA has. {_FOR_NVIDIA.format(target=job.target)}"
-        if compiler.name == "nvrtc" and re.search("not allowed in JIT mode", error.text):
-            return _HOST_CODE
+        if compiler.name == "nvrtc" and _HOST_ERROR.search(error.text):
+            return _about_host_code(job)
         if compiler.name == "nvrtc" and "unrecognized option" in error.text:
             return "If it is an option that only nvcc has, set `compiler: nvcc`."
         if re.search("device-side kernel launch|requires separate compilation|extern.*'__cudaCDP", error.text):
             nested = "A kernel that launches kernels needs the option `-rdc=true`."
-            return f"{_HOST_CODE} {nested}" if compiler.name == "nvrtc" else nested
+            return f"{_about_host_code(job)} {nested}" if compiler.name == "nvrtc" else nested
         if "uses too much shared data" in error.text:
             return "For more than 48 KiB, declare the array `extern __shared__`, and set `shared` under `launch`."
         if re.search("(Unresolved extern|Undefined reference)", error.text):
@@ -83,26 +87,39 @@ def advise(compiler: Compiler, job: Job, failure: CompileFailure, compiles_for: 
     return ""
 
 
-def _about_name(compiler: Compiler, name: str) -> str:
+def _about_host_code(job: Job) -> str:
+    key = "" if job.compat else "set `compat: host`, "
+    return f"NVRTC takes only device code: {key}put host code under `#ifndef __CUDACC_RTC__`, or set `compiler: nvcc`."
+
+
+def _about_name(compiler: Compiler, job: Job, name: str) -> str:
     if name in _UNSIGNED:
         return f"nvcc gets `{name}` from the host's headers. Add `using {name} = {_UNSIGNED[name]};`."
     if compiler.name == "nvrtc" and _HOST_NAME.fullmatch(name):
-        return _HOST_CODE
+        return _about_host_code(job)
     return next((f"Add `#include <{header}>`." for header, form in _DECLARES.items() if re.fullmatch(form, name)), "")
 
 
 def _about_header(compiler: Compiler, job: Job, header: str) -> str:
     part = next((part for part, form in (_PARTS | _LIBRARIES).items() if re.fullmatch(form, header)), None)
+    if includes.TORCH.fullmatch(header) and job.compat != "torch":
+        other = "or `compiler: nvcc` with torch's folders in `include_dirs`"
+        return f"<{header}> is a host header of torch's. Set `compat: torch` for its device side, {other}."
+    is_hosts = not job.compat and includes.replacement(header, compiler, (), torch=False, cub=False) is not None
+    if is_hosts and (part or not HOST_ONLY.fullmatch(header)) and ("." in header or "/" in header):
+        return (
+            f"<{header}> is for host code. Set `compat: host` to leave both out, or add its folder to `include_dirs`."
+        )
     if compiler.name == "hiprtc":
         if part:
             return f"<{header}> is NVIDIA's. {_FOR_NVIDIA.format(target=job.target)}"
         if HOST_ONLY.fullmatch(header):
-            return f"hipRTC has no <{header}>. Put it under `#ifndef __HIPCC_RTC__`."
+            return f"hipRTC has no <{header}>. Set `compat: host`, or put it under `#ifndef __HIPCC_RTC__`."
     elif part:
         wheel = package(part, compiler.version[0])
         return f"<{header}> is in the package {wheel}: install that, at CUDA {compiler.version[0]}'s version."
     elif compiler.name == "nvrtc" and HOST_ONLY.fullmatch(header):
         twin = any((folder / "cuda/std" / header).is_file() for folder in compiler.include_dirs)
-        use = f"use <cuda/std/{header}>" if twin else "put it under `#ifndef __CUDACC_RTC__`"
+        use = "set `compat: host` to leave host code out" + f", use <cuda/std/{header}>" * twin
         return f"<{header}> is a host header, which NVRTC cannot compile: {use}, or set `compiler: nvcc`."
     return f"If {header} is yours, add its folder to `include_dirs`. Letter case counts, and `/` separates folders."

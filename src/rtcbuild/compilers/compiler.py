@@ -9,7 +9,10 @@ from rtcbuild.compilers.jobs import Diagnostic
 
 TITLES = {"nvrtc": "NVRTC", "nvcc": "nvcc", "hiprtc": "hipRTC"}
 _BUILT_IN_HEADERS = ("__nv_nvrtc_builtin_header.h", "hiprtc_runtime.h")
-OWN_HEADERS = (Path(__file__).parents[1] / "include", Path(__file__).parent / "include/probe")
+OWN_HEADERS = (
+    Path(__file__).parents[1] / "include",
+    *(Path(__file__).parent / "include" / name for name in ("probe", "compat")),
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -156,7 +156,7 @@ def _identity(name: str, version: Sequence[int], files: Iterable[Path | None], *
 def _own_digest() -> bytes:
     """This package's code and headers shape a module as much as the compiler does."""
     digest = hashlib.sha256()
-    code = [*_HERE.glob("*.py"), *_HERE.parent.glob("text/*.py")]
+    code = [*_HERE.glob("**/*.py"), *_HERE.parent.glob("text/*.py")]
     for path in sorted([*code, *_HERE.glob("include/**/*"), *OWN_HEADERS[0].glob("*/*")]):
         if path.is_file():
             digest.update(path.name.encode() + b"\0" + path.read_bytes())

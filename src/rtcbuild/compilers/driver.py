@@ -85,6 +85,10 @@ def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
         name = relative(path, job.root)
         units.append(replace(main, source=decode((job.root / path).read_bytes(), name), name=name, seed=seed))
     translate = partial(compile_with, job.headers, _back_end(compiler).compile_unit, compiler)
+    if job.compat:
+        from rtcbuild.compilers.compat.compiling import compile_device_side  # Only these jobs pay for the import.
+
+        translate = partial(compile_device_side, job, _back_end(compiler).compile_unit, compiler)
     objects = list(map(translate, units))
     code, log = objects[0].code, "".join(compiled.log for compiled in objects)
     if options.link:

@@ -36,6 +36,8 @@ class Job:
     include_dirs: tuple[Path, ...] = ()
     link: tuple[Path, ...] = ()  # Further sources, compiled with the same options and linked in.
     headers: tuple[tuple[str, str], ...] = ()  # Files, by path from `root`, and the text to read in place of each.
+    compat: str | None = None
+    project_headers: tuple[str, ...] = ()  # Under `compat`, every file that it may include, by path from `root`.
     debug: bool = False
     lineinfo: bool = False
 

@@ -175,6 +175,9 @@ class _KernelRenderer:
         return self._templates.text(self._name) if self.kernel.source_text is None else self.kernel.source_text
 
     def _context(self, scope: Mapping[str, Value]) -> dict[str, object]:
+        if self.kernel.compat == "torch":
+            every = {**{name: DType(name, name) for name in dtypes.NAMES}, **scope}
+            scope = {name: replace(v, as_torch=True) if isinstance(v, DType) else v for name, v in every.items()}
         context = {
             name: for_template(
                 Labelled(value, value, (*self._words[name], value))
@@ -209,6 +212,8 @@ class _KernelRenderer:
         if lacking := headers.lacking(needed, target):
             advice = f"leave it out there with 'where: cc > 0' or 'exclude: {{arch: {target}, ...}}'"
             raise error(self.kernel.at, f"{listing(lacking)} has no C++ type on the AMD target {target}; {advice}")
+        if self.kernel.compat == "torch":
+            return ""  # Every such source gets the headers of torch's types.
         if "symbol" not in read and not any(isinstance(value, DType) for value in read.values()):
             # The text is the same for every dtype. With the same headers too, those variants share a compile.
             needed |= self._all_dtypes

@@ -74,6 +74,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
         budget=read_budget(found.get("budget"), BUDGET_KEYS, {"bundle_bytes": "it belongs in the top-level 'budget'"}),
         targets=settings.targets,
         compiler=settings.compiler,
+        compat=settings.compat,
         options=settings.options,
         defines=settings.defines,
         include_dirs=settings.include_dirs,

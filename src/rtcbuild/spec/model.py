@@ -225,6 +225,7 @@ class Kernel:
     budget: tuple[Limit, ...] = ()
     targets: tuple[Target, ...] = ()
     compiler: str | None = None
+    compat: str | None = None  # "host" or "torch".
     options: tuple[Text, ...] = ()
     defines: tuple[tuple[Text, Text | None], ...] = ()
     include_dirs: tuple[Path, ...] = ()

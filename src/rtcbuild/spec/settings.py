@@ -16,27 +16,31 @@ from rtcbuild.spec.model import Limit, Text
 from rtcbuild.spec.nodes import Node, Table
 from rtcbuild.text.decoding import file_name
 
-SETTINGS_KEYS = ("archs", "compiler", "options", "defines", "include_dirs")
+SETTINGS_KEYS = ("archs", "compiler", "compat", "options", "defines", "include_dirs")
 COMPILERS = ("nvrtc", "nvcc", "hiprtc")
+_COMPAT = ("host", "torch", "none")
 
 
 @dataclass(frozen=True)
 class Settings:
     targets: tuple[Target, ...] = ()
     compiler: str | None = None
+    compat: str | None = None
     options: tuple[Text, ...] = ()
     defines: tuple[tuple[Text, Text | None], ...] = ()
     include_dirs: tuple[Path, ...] = ()
 
 
 def read_settings(found: Mapping[str, Node], root: Path, outer: Settings) -> Settings:
-    """Read the settings among some keys. Targets and compiler replace the outer ones, and the rest add to them."""
+    """Read the settings among some keys. Targets, compiler and compat replace the outer ones; the rest add to them."""
     folders = [
         existing_path(item, "an include folder", root, folder=True) for item in nodes.items(found.get("include_dirs"))
     ]
+    compat = nodes.word(found["compat"], "'compat'", _COMPAT) if "compat" in found else outer.compat
     return Settings(
         targets=targets(found["archs"]) if "archs" in found else outer.targets,
         compiler=nodes.word(found["compiler"], "'compiler'", COMPILERS) if "compiler" in found else outer.compiler,
+        compat=None if compat == "none" else compat,
         options=(*outer.options, *(nodes.jinja(item, "an option") for item in nodes.items(found.get("options")))),
         defines=(*outer.defines, *(pair for item in nodes.items(found.get("defines")) for pair in _defines(item))),
         include_dirs=tuple(dict.fromkeys((*outer.include_dirs, *folders))),

@@ -17,6 +17,7 @@ class DType:
     name: str
     label: Label
     labels: tuple[Label, ...] = field(default=(), compare=False, repr=False)
+    as_torch: bool = field(default=False, compare=False, repr=False)  # It is pasted as torch's type.
 
     @property
     def size(self) -> int:
@@ -24,12 +25,17 @@ class DType:
 
     @property
     def cxx(self) -> str:
-        return dtypes.TYPES[self.name].cxx
+        row = dtypes.TYPES[self.name]
+        if self.as_torch and row.kind == "complex":
+            return row.cxx.replace("cuda::std", "c10")
+        if self.as_torch and row.kind == "float" and row.size < 4:
+            return "c10::" + {"float16": "Half", "bfloat16": "BFloat16"}.get(self.name, self.name.capitalize())
+        return row.cxx
 
     @property
     def acc(self) -> DType:
         name = dtypes.TYPES[self.name].accumulator
-        return DType(name, name)
+        return DType(name, name, as_torch=self.as_torch)
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,11 @@ RTCB_IS(::__nv_fp8_e4m3, rtcb_e4m3, 1) RTCB_IS(::__nv_fp8x2_e4m3, rtcb_e4m3, 1, 
 RTCB_IS(::__nv_fp8_e5m2, rtcb_e5m2, 1) RTCB_IS(::__nv_fp8x2_e5m2, rtcb_e5m2, 1, 2) RTCB_IS(::__nv_fp8x4_e5m2, rtcb_e5m2, 1, 4)
 #endif
 
+#ifdef RTCB_TORCH_FLOATS
+RTCB_IS(::c10::Half, rtcb_float, 2) RTCB_IS(::c10::BFloat16, rtcb_bfloat, 2)
+RTCB_IS(::c10::Float8_e4m3fn, rtcb_e4m3, 1) RTCB_IS(::c10::Float8_e5m2, rtcb_e5m2, 1)
+#endif
+
 #ifdef __HIPCC_RTC__
 RTCB_IS(_Float16, rtcb_float, 2)
 RTCB_IS(__bf16, rtcb_bfloat, 2)

@@ -1,0 +1,280 @@
+"""Decide which declarations of a source and its headers are host code, and blank them.
+
+What has a device annotation stays, and so does all that it names, directly or through macros. Leaving out an overload
+or a specialisation could change which one device code gets, with no error. So one that may be meant goes only if its
+head has a type that device code cannot name. If just its body is host code it stays declared, and a call of it does not
+link. Whatever is not understood stays too, since the compiler then says so.
+"""
+
+from __future__ import annotations
+
+import functools
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from rtcbuild.compilers.compat.signs import Signs, torch_stand_ins
+from rtcbuild.text import cxx
+from rtcbuild.text.declarations import Declaration, MacroRoles, declarations, is_balanced
+from rtcbuild.text.directives import Macro, Macros, Preprocessed
+
+_CALLED = re.compile(r"(?<![\w.])(?<!->)(\w+)\s*[(<]")
+_LAMBDA_ANNOTATION = re.compile(r"(?<=\])(\s*\w+)+\s*\(")
+_CLASS_KEY = frozenset({"struct", "union", "class"})
+_LONGEST_PASTED = 128
+# One worker sees the same headers with each variant.
+_preprocessed = functools.lru_cache(4096)(Preprocessed)
+_declarations = functools.lru_cache(4096)(declarations)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A stretch of a file to blank. If it is a function's body, a semicolon takes its place."""
+
+    start: int
+    end: int
+    names: tuple[str, ...]
+    is_body: bool = False
+
+
+class _Part:
+    """A declaration, with what its text says."""
+
+    def __init__(self, file: str, code: str, found: Declaration, signs: Signs, parent: _Part | None = None) -> None:
+        self.file, self.found, self.parent, self._signs = file, found, parent, signs
+        self.kind, self.names = found.kind, found.names
+        self.head, self.body = code[found.start : found.body], code[found.body : found.end]
+        self.members = [_Part(file, code, member, signs, self) for member in found.members]
+        if self.members:  # What is left of the body is the text between them.
+            edges = [found.body, *(edge for member in found.members for edge in (member.start, member.end)), found.end]
+            self.body = " ".join(code[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+    @cached_property
+    def head_words(self) -> set[str]:
+        return self._signs.words(self.head)
+
+    @cached_property
+    def calls(self) -> set[str]:
+        """The names that it may call."""
+        return self._signs.words(" ".join(_CALLED.findall(self.head if self.kind == "other" else self.body)))
+
+    @cached_property
+    def is_device(self) -> bool:
+        if self.kind == "class":
+            return self._signs.of_device(self.head + self.body) or any(member.is_device for member in self.members)
+        return self._signs.of_device(_LAMBDA_ANNOTATION.sub("(", self.head) if self.kind == "other" else self.head)
+
+    @property
+    def shapes_class(self) -> bool:
+        """Whether a class would be laid out otherwise without it."""
+        is_data = self.kind == "variable" and "static" not in self.head_words
+        return self.parent is not None and (is_data or "virtual" in self.head_words)
+
+    @cached_property
+    def has_host_head(self) -> bool:
+        if self.kind == "class" and not self.found.specialises:
+            return self._signs.of_host(self.head) or any(m.shapes_class and m.has_host_head for m in self.members)
+        return self._signs.of_host(self.head) or (self.kind == "function" and "__host__" in self.head_words)
+
+    @cached_property
+    def has_host_body(self) -> bool:
+        return self.kind == "function" and self._signs.of_host(self.body)
+
+
+class HostCode:
+    """The host code of one translation unit. `wanted` is text that names what the build asks for."""
+
+    def __init__(self, texts: Mapping[str, str], defines: Iterable[Macro], wanted: str, *, torch: bool) -> None:
+        self.files = {name: _preprocessed(text) for name, text in texts.items()}
+        own = [macro for file in self.files.values() for macro in file.macros]
+        self._macros = Macros([*own, *defines, *(torch_stand_ins()[0] if torch else ())])
+        self._signs = Signs((file.code for file in self.files.values()), self._macros, torch=torch)
+        self._roles = MacroRoles.of(self._macros)
+        fragments = self._fragments()
+        self._parts = [
+            _Part(name, file.code, found, self._signs)
+            for name, file in self.files.items()
+            if name not in fragments
+            for found in _declarations(file, self._roles)
+        ]
+        self._primaries: dict[str, list[_Part]] = {}
+        for part in self._parts:
+            if not (part.found.owner and part.kind != "alias") and not part.found.specialises:
+                for name in part.names:
+                    self._primaries.setdefault(name, []).append(part)
+        self._host_types: set[str] = set()
+        self._host_functions: set[str] = set()
+        self._spread_host_names()
+
+        self._named: set[str] = set()  # By the code that is kept.
+        self._declared: set[str] = set()
+        self._kept: dict[_Part, bool] = {}  # Whether its body is too.
+        self._until_named: dict[str, list[_Part]] = {}
+        self._until_declared: dict[str, list[_Part]] = {}
+        self._queue = list(self._parts)
+        self._name([wanted, *(self.files[name].code for name in fragments), *self._text_between()])
+        self._settle()
+
+    def names(self, word: str) -> bool:
+        """Say whether the code that is kept has a word."""
+        return word in self._named
+
+    def cuts(self) -> dict[str, list[Cut]]:
+        cuts: dict[str, list[Cut]] = {name: [] for name in self.files}
+        waiting = list(self._parts)
+        while waiting:
+            part = waiting.pop()
+            if part not in self._kept:
+                cuts[part.file].append(Cut(part.found.start, part.found.end, part.names))
+            elif not self._kept[part]:
+                cuts[part.file].append(Cut(part.found.body, part.found.end, part.names, is_body=True))
+            else:
+                waiting += part.members
+        used = set[str]().union(*(part.head_words for part in self._kept if part.kind == "other"))
+        for name, file in self.files.items():
+            cuts[name] += (cut for macro in file.macros if macro.name in used for cut in self._cuts_in(macro))
+        return cuts
+
+    def _fragments(self) -> set[str]:
+        """Return the files that are included inside a declaration, whose text is statements or members."""
+        by_base: dict[str, list[str]] = {}
+        for name in self.files:
+            by_base.setdefault(posixpath.basename(name), []).append(name)
+
+        def included(file: Preprocessed, spans: list[tuple[int, int]]) -> Iterator[str]:
+            for directive in file.directives:
+                if directive.word == "include" and any(start < directive.start < end for start, end in spans):
+                    # A macro may name any file, but not the source itself, which is the first.
+                    any_file = list(self.files)[1:]
+                    yield from by_base.get(posixpath.basename(directive.header), ()) if directive.header else any_file
+
+        waiting, fragments = [], set()
+        for file in self.files.values():
+            waiting += included(file, [(found.start, found.end) for found in _declarations(file, self._roles)])
+        while waiting:
+            if (name := waiting.pop()) not in fragments:
+                fragments.add(name)
+                waiting += included(self.files[name], [(-1, len(self.files[name].code))])
+        return fragments
+
+    def _text_between(self) -> Iterator[str]:
+        """Yield what is in no declaration, because it did not parse or lies in a branch that was passed over."""
+        for file in self.files.values():
+            position = 0
+            for found in _declarations(file, self._roles):
+                yield file.code[position : found.start]
+                position = found.end
+            yield file.code[position:]
+
+    def _spread_host_names(self) -> None:
+        """Find the names that have only host declarations. What uses one of them is host code too."""
+        count = -1
+        while count < (count := len(self._host_types) + len(self._host_functions)):
+            for name, parts in self._primaries.items():
+                defined = [part for part in parts if part.body] or parts
+                if not any(part.is_device for part in parts) and all(map(self._is_host, defined)):
+                    (self._host_functions if parts[0].kind in ("function", "variable") else self._host_types).add(name)
+
+    def _is_host(self, part: _Part) -> bool:
+        return self._has_host_head(part) or self._has_host_body(part)
+
+    def _has_host_head(self, part: _Part) -> bool:
+        if part.kind == "class" and not part.found.specialises:
+            return part.has_host_head  # A template's parameter may share its name with a host type.
+        return part.has_host_head or not self._host_types.isdisjoint(part.head_words)
+
+    def _has_host_body(self, part: _Part) -> bool:
+        if part.has_host_body or (part.kind in ("function", "other") and part.calls & self._host_functions):
+            return True
+        return part.kind == "function" and not self._host_types.isdisjoint(cxx.WORD.findall(part.body))
+
+    def _settle(self) -> None:
+        while self._queue:
+            while self._queue:
+                if (part := self._queue.pop()) not in self._kept:
+                    self._consider(part)
+            pasting = (macro for name in self._named for macro in self._macros.definitions.get(name, ()))
+            if any("##" in macro.body for macro in pasting):
+                self._name([name for name in self._until_named if _can_be_pasted(name, self._named)])
+
+    def _consider(self, part: _Part) -> None:
+        found, words = part.found, part.head_words
+        if part.is_device:
+            return self._keep(part)
+        if part.kind == "other":
+            # A macro that makes a class may make a specialisation. Its host functions are cut from its definition.
+            makes_class = not _CLASS_KEY.isdisjoint(words - set(cxx.WORD.findall(part.head)))
+            return self._keep(part) if makes_class or not self._is_host(part) or not is_balanced(part.head) else None
+        if part.shapes_class:
+            return self._keep(part, body=not self._has_host_body(part))
+        if self._has_host_head(part):
+            return None
+        if part.kind == "instantiation":
+            is_device = any(primary.is_device for name in part.names for primary in self._primaries.get(name, ()))
+            return self._keep(part) if is_device else None
+        is_constant = not {"const", "constexpr"}.isdisjoint(words)
+        if part.kind == "variable" and not is_constant:
+            return None  # Device code cannot use it. If it stayed, it could, and would not see what the host put there.
+        depends_on = (found.owner if part.kind != "alias" else "") or (part.names[0] if found.specialises else "")
+        if not part.parent and depends_on in self._primaries and depends_on not in self._declared:
+            return self._until_declared.setdefault(depends_on, []).append(part)
+        is_constexpr, has_host_body = "constexpr" in words, self._has_host_body(part)
+        if part.kind == "function" and found.owner and not found.specialises:
+            # It is declared elsewhere, and cannot be declared here again.
+            inside = [
+                m for owner in self._primaries.get(found.owner, ()) for m in owner.members if m.names == part.names
+            ]
+            if (has_host_body and not is_constexpr) or (inside and all(map(self._has_host_head, inside))):
+                return None
+        # These can be used without being named, or be named only by a library's template.
+        is_implicit = found.specialises or part.kind == "enum" or part.names in ((), ("operator",))
+        is_implicit |= not has_host_body if is_constexpr and part.kind == "function" else False
+        is_implicit |= part.kind != "function" and bool(part.parent or (found.owner and part.kind != "alias"))
+        if is_implicit or not self._named.isdisjoint(part.names):
+            return self._keep(part, body=is_constexpr or not has_host_body)
+        for name in part.names:
+            self._until_named.setdefault(name, []).append(part)
+
+    def _keep(self, part: _Part, *, body: bool = True) -> None:
+        self._kept[part] = body
+        self._name([part.head, part.body] if body else [part.head])
+        self._queue += part.members
+        if not part.parent and not part.found.specialises:
+            for name in part.names:
+                self._declared.add(name)
+                self._queue += self._until_declared.pop(name, ())
+
+    def _name(self, texts: Iterable[str]) -> None:
+        new = {word for text in texts for word in cxx.WORD.findall(text)} - self._named
+        for word in self._macros.expanded(new) - self._named:
+            self._named.add(word)
+            self._queue += self._until_named.pop(word, ())
+
+    def _cuts_in(self, macro: Macro) -> Iterator[Cut]:
+        """Cut the launchers out of a macro that makes declarations, as when it makes each kernel with its own."""
+        offset = macro.end - len(macro.body)
+        joined = re.sub(r"\s*##\s*", lambda match: "_" * len(match[0]), macro.body).replace("#", " ")
+        file = Preprocessed(joined + "\n;")  # A last semicolon may be left to the macro's user.
+        waiting = [_Part("", file.code, found, self._signs) for found in declarations(file, self._roles)]
+        while waiting:
+            part = waiting.pop()
+            waiting += part.members
+            if part.kind == "instantiation":
+                is_host = not self._host_functions.isdisjoint(part.names)
+            else:
+                is_host = part.kind == "function" and not part.shapes_class and self._is_host(part)
+            if is_host and not part.is_device:
+                whole = part.kind == "instantiation" or self._has_host_head(part)
+                start = part.found.start if whole else part.found.body
+                yield Cut(offset + start, min(offset + part.found.end, macro.end), (), is_body=not whole)
+
+
+def _can_be_pasted(name: str, words: set[str]) -> bool:
+    """Say whether `##` can put a name together from some words."""
+    reached = [0]
+    for end in range(1, min(len(name), _LONGEST_PASTED) + 1):
+        if any(name[start:end] in words for start in reached):
+            reached.append(end)
+    return reached[-1] == len(name)
