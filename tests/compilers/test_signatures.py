@@ -189,6 +189,11 @@ def test_kernel_that_is_only_declared_is_an_error(compiler, build):
         ("__global__ __launch_bounds__(128, 2) void k(Pair<int, 2> p, int a[4], int b = 3) {}", 3, ("p", "a", "b")),
         ("// __global__ void k(int a) {\n__global__ void k(int /* a */ b) {}", 1, ("b",)),
         ("__global__ void k(int a);\n__global__ void k(int b) {}", 1, ("b",)),
+        (
+            "EXPORT __global__ BOUNDS(64) void k(float* RESTRICT x, CONSTANT const P p, REAL const* y) {}",
+            3,
+            ("x", "p", "y"),
+        ),
         ("__global__ void k(void) {}", 0, ()),
         ("__global__ void k(unsigned int, float x) {}", 2, None),
         ("__global__ void k(const ns::Tile) {}", 1, None),

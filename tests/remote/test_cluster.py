@@ -19,7 +19,7 @@ from rtcbuild.builder.pipeline import run_build
 from rtcbuild.building import build_with
 from rtcbuild.remote import Cluster
 from tests.builder.samples import ENDLESS, STORE
-from tests.remote.conftest import IMAGES, Warnings, tiny_project
+from tests.remote.conftest import IMAGES, Warnings, tiny_project, write_project
 from tests.remote.servers import LOOPBACK, Dask, free_ports
 from tests.support.needs import need_module
 from tests.support.projects import REPOSITORY, make_project, succeeded
@@ -79,6 +79,15 @@ def test_bundle_has_the_bytes_of_a_local_build(dask, project, local_bytes, tmp_p
     assert output.read_bytes() == local_bytes
     assert [line for line in done.stderr.splitlines() if "PTX" not in line] == []
     assert all(copies(worker, "outside.h") for worker in dask.workers.values())
+
+
+def test_host_code_is_left_out_on_a_worker_as_it_is_here(dask, tmp_path):
+    project = write_project(tmp_path)
+    project.write("kernels.yaml", project.spec.read_text() + "compat: host\n")
+    for name in ("deep/real/once.h", "../common/outside.h", "src/twice.cu"):
+        project.write(name, (project.root / name).read_text() + "#include <vector>\nstd::vector<int> sizes();\n")
+    here = project.build(arch="sm_80", cache_dir=tmp_path / "here").read_bytes()
+    assert project.build(arch="sm_80", cache_dir=tmp_path / "there", cluster=dask.address).read_bytes() == here
 
 
 def test_workers_need_none_of_the_projects_files(dask, project, local_bytes, tmp_path):

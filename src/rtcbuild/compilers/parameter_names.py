@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from rtcbuild.text import cxx
+from rtcbuild.text.declarations import MacroRoles, declarations
+from rtcbuild.text.directives import Macros, Preprocessed
 
-_TOKEN = re.compile(r"\w+|::|\.\.\.|\S")
-_ATTRIBUTES = frozenset({"__attribute__", "alignas", "decltype"})
-_QUALIFIERS = frozenset({"const", "volatile", "struct", "class", "enum", "union", "typename"})
-_BUILT_IN = frozenset({"void", "bool", "char", "short", "int", "long", "signed", "unsigned", "float", "double"})
-_OPENS, _CLOSES = frozenset("([{<"), frozenset(")]}>")
+# The headers are not read. But where no type or name can stand, a word must be a macro for an attribute.
+_BEFORE_THE_NAME = re.compile(
+    r"(?<!:)\b(?!template\b)(\w+)\s*(\((?:[^()]|\([^()]*\))*\))?(?=\s*(?:__global__|void|(\w+)\s*\())"
+)
+_IN_A_PARAMETER = re.compile(
+    r"(?<=[*&])(?:\s*const\b)?\s*(\w+)(?=\s+\w)|\b([A-Z_]+)(?=\s+(?:const\s+\w+|(?!const\b)\w+)[\s*&]+\w)"
+)
+_NOT_MACROS = frozenset({"void", "const", "volatile", "extern", "static", "inline"})
 
 
 class ParameterNames:
     """The `__global__` functions that some text defines."""
 
     def __init__(self, text: str) -> None:
-        text = cxx.skeleton(text)
-        self._macros = set(re.findall(r"#[ \t]*define[ \t]+(\w+)", text))
+        file = Preprocessed(text)
+        self._macros = {macro.name for macro in file.macros}
         self._definitions: dict[str, set[tuple[str, ...] | None]] = {}
-        for match in re.finditer(r"\b__global__\b([^;{}]*)(\{?)", text):
-            if match[2] and (found := _declarator(_TOKEN.findall(match[1]))):
-                self._definitions.setdefault(found[0], set()).add(_names(found[1]))
+        bodies = (Preprocessed(macro.body) for macro in file.macros if "__global__" in macro.body)
+        for part in (file, *bodies):
+            for name, names in _kernels(part):
+                self._definitions.setdefault(name, set()).add(names)
 
     @property
     def functions(self) -> list[str]:
@@ -31,53 +38,35 @@ class ParameterNames:
 
     def of(self, expression: str, count: int, defines: Iterable[str] = ()) -> tuple[str, ...] | None:
         """Return the names of an entry that the compiler says has `count` parameters, or None."""
-        path = _outside_brackets(_TOKEN.findall(expression))
-        candidates = self._definitions.get(path[-1] if path else "", set())
+        name = "".join(cxx.WORD.findall(expression.partition("<")[0])[-1:])
+        candidates = self._definitions.get(name, set())
         if len(candidates) != 1:
             return None
         (names,) = candidates
-        if names is None or len(names) != count or not self._macros.union(defines).isdisjoint([*names, path[-1]]):
+        if names is None or not len(set(names)) == len(names) == count:
             return None
-        return names
+        return names if self._macros.union(defines).isdisjoint([*names, name]) else None
 
 
-def _declarator(tokens: list[str]) -> tuple[str, list[str]] | None:
-    """Find `name(parameters)` among attributes such as `__launch_bounds__(...)`: it is the last such group."""
-    found, depth, start = None, 0, 0
-    for position, token in enumerate(tokens):
-        if token == "(":
-            start, depth = (position if depth == 0 else start), depth + 1
-        elif token == ")":
-            depth -= 1
-            before = _outside_brackets(tokens[:start]) if depth == 0 else []
-            if before and before[-1] not in _ATTRIBUTES and not re.fullmatch(r"__\w+__|noexcept|requires", before[-1]):
-                found = (before[-1], tokens[start + 1 : position])
-    return found
+def _kernels(file: Preprocessed) -> Iterator[tuple[str, tuple[str, ...] | None]]:
+    code, floor = cxx.skeleton(file.text), 0  # With the directives.
+    for outer in declarations(file, _roles(file)) if "__global__" in code else ():
+        for found in (outer, *outer.members):
+            if found.kind == "function" and found.body < found.end and "__global__" in code[floor : found.body]:
+                name, text = found.names[0], code[found.start : found.end]
+                # A conditional may give it another head, and a macro in brackets may stand for parameters.
+                is_plain = text.count("__global__") < 2 and not re.search(
+                    rf"\b{name}\b[^(]*\([^)]*[(#]", text[: found.body - found.start]
+                )
+                yield name, found.parameters if is_plain else None
+        floor = outer.end
 
 
-def _outside_brackets(tokens: list[str]) -> list[str]:
-    kept, depth = [], 0
-    for token in tokens:
-        depth += token in _OPENS
-        if depth == 0:
-            kept.append(token)
-        depth -= token in _CLOSES
-    return kept
-
-
-def _names(tokens: list[str]) -> tuple[str, ...] | None:
-    if tokens in ([], ["void"]):
-        return ()
-    if "#" in tokens or "..." in tokens or "(" in tokens:
-        return None
-    names = []
-    for parameter in " ".join(_outside_brackets(tokens)).split(","):
-        words = [
-            w
-            for w in parameter.partition("=")[0].split()
-            if w not in _QUALIFIERS and not re.fullmatch(r"__\w+__?|__restrict", w)
-        ]
-        if len(words) < 2 or words[-2] == "::" or words[-1] in _BUILT_IN or not words[-1].isidentifier():
-            return None  # It has no name.
-        names.append(words[-1])
-    return tuple(names) if len(set(names)) == len(names) else None
+def _roles(file: Preprocessed) -> MacroRoles:
+    roles, plain, with_arguments = MacroRoles.of(Macros(file.macros)), set(), set()
+    for head in (piece for piece in re.split("[;{}]", file.code) if "__global__" in piece):
+        for name, arguments, _ in _BEFORE_THE_NAME.findall(head):
+            (with_arguments if arguments else plain).add(name)
+        plain.update(first or second for first, second in _IN_A_PARAMETER.findall(head))
+    guessed = (plain | with_arguments) - _NOT_MACROS
+    return replace(roles, attributes=roles.attributes | guessed, with_arguments=roles.with_arguments | with_arguments)

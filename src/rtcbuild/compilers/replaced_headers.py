@@ -68,17 +68,20 @@ def _mirror(root: Path, headers: Headers, state: object) -> TemporaryDirectory[s
     scratch = tempfile.TemporaryDirectory(prefix="rtcbuild-")
 
     def twin(path: Path) -> Path:
-        return Path(scratch.name + os.path.normpath(path))
+        return Path(scratch.name + str(path))
 
-    folders = {root, *root.parents}
-    folders |= {Path(os.path.normpath(folder)) for name, _ in headers for folder in (root / name).parents}
+    # By real path, so that `link/..`, and `#pragma once` on a file with two names, mean what they did.
+    texts = {(root / name).resolve(): text for name, text in headers}
+    passed = {root, *(folder.resolve() for name, _ in headers for folder in (root / name).parents)}
+    folders = passed.union(*(path.parents for path in (*passed, *texts)))
     for folder in folders:
         twin(folder).mkdir(parents=True, exist_ok=True)
-    for name, text in headers:
-        twin(root / name).write_bytes(encode(_leading_into(scratch.name, text, headers)))
+    for path, text in texts.items():
+        twin(path).write_bytes(encode(_leading_into(scratch.name, text, headers)))
     for folder in folders:
         with suppress(PermissionError):
             for child in folder.iterdir():
+                real = Path(os.path.realpath(child)) if child.is_symlink() else child
                 with suppress(FileExistsError):
-                    twin(child).symlink_to(child)
+                    twin(child).symlink_to(twin(real) if real in folders or real in texts else child)
     return scratch

@@ -34,11 +34,11 @@ def without_comments(text: str) -> str:
     return _TOKEN.sub(lambda match: " " if match["comment"] else match[0], text)
 
 
-def skeleton(text: str, *, keep_newlines: bool = True) -> str:
+def skeleton(text: str, *, keep_newlines: bool = True, keep_literals: bool = False) -> str:
     """Blank out comments and literals, keeping every other character in its place."""
 
     def blanked(match: re.Match[str]) -> str:
-        if not match["comment"] and not match["literal"]:
+        if not match["comment"] and (keep_literals or not match["literal"]):
             return match[0]
         return "\n".join(" " * len(line) for line in match[0].split("\n")) if keep_newlines else " " * len(match[0])
 

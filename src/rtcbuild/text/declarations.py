@@ -107,9 +107,10 @@ def _parser() -> Parser:
 class _Reader:
     def __init__(self, file: Preprocessed, roles: MacroRoles) -> None:
         self._file, self._roles = file, roles
+        with_literals = cxx.skeleton(file.text, keep_literals=True)
         # One byte for each character, so that the parser's offsets are the text's.
         self._shown, self._shown_code = (
-            bytearray(re.sub(r"[^\0-\x7f]", "_", text), "ascii") for text in (file.text, file.code)
+            bytearray(re.sub(r"[^\0-\x7f]", "_", text), "ascii") for text in (with_literals, file.code)
         )
         self._calls: dict[int, int] = {}  # Where each macro that is a statement starts, by where it ends.
         self._other_endings: dict[int, int] = {}  # Where hidden branches end that finish the same declaration.
@@ -164,7 +165,7 @@ class _Reader:
                 continue
             elif node.end_byte in self._calls and node.end_byte - node.start_byte == 1:
                 yield Declaration("other", self._calls[node.end_byte], node.end_byte, node.end_byte)
-            elif node.type in ("comment", "ERROR") or (scope.type == "ERROR" and not _is_whole(node)):
+            elif node.is_error or (scope.type == "ERROR" and not _is_whole(node)):
                 continue
             elif node.is_named and node.type != "access_specifier":
                 yield self._declaration(node, self._start(floor, node.start_byte))
@@ -181,17 +182,19 @@ class _Reader:
             parameters = node.child_by_field_name("parameters")
             specialises = parameters is not None and not parameters.named_children
             node = node.named_children[-1]
-        kind = _KINDS.get(node.type, "other")
+        kind, text = _KINDS.get(node.type, "other"), self._file.text
         if node.type == "using_declaration" and node.children[1].type in ("namespace", "enum"):
             kind = "other"
-        declarators = [_declared(found) for found in node.children_by_field_name("declarator") if not found.is_missing]
+        declarators = [
+            _declared(found, text) for found in node.children_by_field_name("declarator") if not found.is_missing
+        ]
         if node.type in ("using_declaration", "alias_declaration", "concept_definition"):
-            declarators = [_declared(node.named_children[0])]
+            declarators = [_declared(node.named_children[0], text)]
         defined = node if kind in ("class", "enum") else node.child_by_field_name("type")
         if defined is not None and (defined is node or defined.child_by_field_name("body") or not declarators):
             kind = "instantiation" if kind == "instantiation" else _KINDS.get(defined.type, "other")
             node, name = defined, defined.child_by_field_name("name")
-            declarators = [*([_declared(name)] if name else []), *declarators]
+            declarators = [*([_declared(name, text)] if name else []), *declarators]
         first = declarators[0] if declarators else _Declared("")
         if kind == "variable" and first.parameters is not None:
             kind = "function"
@@ -202,9 +205,9 @@ class _Reader:
         if kind == "other" or by_macro or _has_error(outer, head_end) or not self._ends_rightly(body):
             return Declaration("other", start, end, end)
         members = tuple(self._within(body, body.start_byte + 1)) if kind == "class" and body else ()
-        parameters = None if first.parameters is None else _parameter_names(first.parameters)
+        listed = None if first.parameters is None else _parameter_names(first.parameters, text)
         specialises |= first.has_arguments
-        return Declaration(kind, start, end, head_end, names, first.owner, specialises, members, parameters)
+        return Declaration(kind, start, end, head_end, names, first.owner, specialises, members, listed)
 
     def _ends_rightly(self, body: Node | None) -> bool:
         """An error may have led the parser to end a body too soon, or to take in what follows it."""
@@ -230,9 +233,10 @@ def _is_whole(node: Node) -> bool:
 
 def _has_error(node: Node, before: int) -> bool:
     """Say whether text before a position did not parse. A token that is only missing shifts no meaning."""
-    if not node.has_error or node.start_byte >= before:
-        return False
-    return node.is_error or any(_has_error(child, before) for child in node.children)
+    waiting = [node]
+    while waiting and not waiting[-1].is_error:
+        waiting += [child for child in waiting.pop().children if child.has_error and child.start_byte < before]
+    return bool(waiting)
 
 
 @dataclass(frozen=True)
@@ -243,7 +247,7 @@ class _Declared:
     parameters: Node | None = None
 
 
-def _declared(node: Node) -> _Declared:
+def _declared(node: Node, text: str) -> _Declared:
     """Follow a declarator down to its name."""
     owner, has_arguments, parameters = "", False, None
     while not node.type.startswith("operator") and node.named_children:
@@ -252,12 +256,12 @@ def _declared(node: Node) -> _Declared:
         elif node.type in ("pointer_declarator", "reference_declarator"):
             parameters = None  # What came before was the type of a pointer to a function.
         elif scope := node.child_by_field_name("scope"):
-            owner = _declared(scope).name
+            owner = _declared(scope, text).name
         has_arguments |= node.type in _TEMPLATE_IDS
         node = node.child_by_field_name("declarator") or node.child_by_field_name("name") or node.named_children[-1]
     if node.type == "operator_cast":
         parameters = node
-    name = "operator" if node.type.startswith("operator") else (node.text or b"").decode()
+    name = "operator" if node.type.startswith("operator") else text[node.start_byte : node.end_byte]
     return _Declared(name, owner, has_arguments, parameters)
 
 
@@ -267,13 +271,13 @@ def _lacks_type(node: Node, declared: _Declared) -> bool:
     return node.type == "function_definition" and not (node.child_by_field_name("type") or declared.owner or in_class)
 
 
-def _parameter_names(parameters: Node) -> tuple[str, ...] | None:
+def _parameter_names(parameters: Node, text: str) -> tuple[str, ...] | None:
     names = []
     for parameter in parameters.named_children:
-        if parameter.type == "comment" or parameter.text == b"void":
+        if parameter.text == b"void":
             continue
         declarator = parameter.child_by_field_name("declarator")
         if declarator is None or "abstract" in declarator.type or "variadic" in parameter.type:
             return None
-        names.append(_declared(declarator).name)
+        names.append(_declared(declarator, text).name)
     return tuple(names) if all(map(cxx.WORD.fullmatch, names)) else None

@@ -21,7 +21,7 @@ from rtcbuild.text.declarations import Declaration, MacroRoles, declarations, is
 from rtcbuild.text.directives import Macro, Macros, Preprocessed
 
 _CALLED = re.compile(r"(?<![\w.])(?<!->)(\w+)\s*[(<]")
-_LAMBDA_ANNOTATION = re.compile(r"(?<=\])(\s*\w+)+\s*\(")
+_LAMBDA_ANNOTATION = re.compile(r"(?<=\])[\s\w]+\(")
 _CLASS_KEY = frozenset({"struct", "union", "class"})
 _LONGEST_PASTED = 128
 # One worker sees the same headers with each variant.
@@ -150,7 +150,8 @@ class HostCode:
                     any_file = list(self.files)[1:]
                     yield from by_base.get(posixpath.basename(directive.header), ()) if directive.header else any_file
 
-        waiting, fragments = [], set()
+        waiting: list[str] = []
+        fragments = set()
         for file in self.files.values():
             waiting += included(file, [(found.start, found.end) for found in _declarations(file, self._roles)])
         while waiting:
