@@ -10,8 +10,8 @@ from tests.support.projects import EXAMPLES, REPOSITORY, run_python
 PACKAGE = REPOSITORY / "src" / "rtcbuild"
 # A part may import those before it.
 ORDER = [
-    *("runtime", "torch"),
-    *("text", "spec", "plan", "render", "processes", "compilers", "lower", "bundles", "report", "tuning"),
+    *("runtime", "torch", "text", "binaries"),
+    *("spec", "plan", "render", "processes", "compilers", "lower", "bundles", "report", "tuning"),
     *("builder", "remote", "building", "checking", "export", "wheels", "cli", "__main__", "__init__"),
 ]
 SOURCES = {path: path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in sorted(PACKAGE.rglob("*.py"))}

@@ -16,7 +16,7 @@ KERNELS = ("plain", "tiled", "spills", "calls")
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_100"])
 def test_figures_are_the_assemblers(nvcc, build, tmp_path, target):
-    module = build(nvcc, HUNGRY, *KERNELS, target=target, options=["--maxrregcount 32"])
+    module = build(nvcc, HUNGRY, *KERNELS, target=target, options=["--maxrregcount", "32"])
     expected = nvcc_figures(nvcc, tmp_path, "-cubin", f"-arch={target}", "-maxrregcount=32", HERE / "hungry.cu")
     for function in module.functions:
         found, figures = function.resources, expected[function.symbol]

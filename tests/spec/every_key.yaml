@@ -79,3 +79,6 @@ kernels:
     args:
       - n: int32
     launch: {size: n, max_waves: 2, shared: 4 * n}
+
+  compiled:
+    binary: {sm_80: k.j2}

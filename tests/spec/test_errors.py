@@ -151,7 +151,7 @@ def test_a_wrong_kernel_key(tmp_path, keys, words):
         (HEAD + "<<<<<<< HEAD\nname: a\n", 5, "finish the merge"),
         (HEAD + "   doc: a\n", 5, "check the indentation"),
         (HEAD + "  k: {source: k.j2}\n", 5, "duplicate key 'k'"),
-        (HEAD + "  b:\n", 5, "exactly one of 'template', 'source' and 'one_of'"),
+        (HEAD + "  b:\n", 5, "exactly one of 'template', 'source', "),
         (HEAD + "    source: k.j2\n", 3, "it has 'template' and 'source'"),
         (HEAD + "  b: {one_of: [kk]}\n", 5, "did you mean 'k'?"),
         (HEAD + "  b: {one_of: [b]}\n", 5, "'one_of' kernel itself"),

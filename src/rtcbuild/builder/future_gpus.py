@@ -39,6 +39,8 @@ def _is_portable(target: Target) -> bool:
 
 def _advice(units: Sequence[Unit]) -> str:
     """The PTX of a cubin's own target builds if the cubin did, unless it is linked with what exists only as a cubin."""
+    if units[0].compiler.name == "binary":
+        return "Give `binary` such PTX too, or pair it with a portable kernel through `one_of`"
     portable = [unit for unit in units if not unit.job.target.suffix] or [u for u in units if not _may_need_suffix(u)]
     everywhere = len(portable) == len(units) or any(not unit.job.target.suffix for unit in portable)
     if not everywhere or any(map(_may_need_cubin, units)):
@@ -51,6 +53,8 @@ def _may_need_suffix(unit: Unit) -> bool:
 
 
 def _may_need_cubin(unit: Unit) -> bool:
+    if any(path.suffix not in (".cu", ".cuh", ".cpp", ".h") for path in unit.job.link):
+        return True  # An object goes into PTX only if it was compiled for link-time optimisation.
     linked = unit.job.link or any(map(_DEVICE_RUNTIME.search, unit.job.options))
     return bool(linked) and any(
         re.search(r"<<<|\bcuda[A-Z]", text) for text in (unit.job.source, *unit.includes.texts())

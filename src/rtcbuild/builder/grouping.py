@@ -44,7 +44,7 @@ class Grouper:
     """Groups the images of a whole spec. `planner` gives any kernel's variants, and the compiler for each target."""
 
     def __init__(self, spec: Spec, planner: Planner, *, debug: bool = False, lineinfo: bool = False) -> None:
-        self._kernels = [kernel for kernel in spec.kernels if kernel.source or kernel.template]
+        self._kernels = [kernel for kernel in spec.kernels if kernel.source or kernel.template or kernel.binary]
         self._planner = planner
         self._maker = RequestMaker(spec, debug=debug, lineinfo=lineinfo)
         self._requests: dict[str, list[ImageRequest]] = {}
@@ -91,6 +91,8 @@ class Grouper:
 
     def _batch_key(self, kernel: Kernel) -> object:
         """Equal for kernels that are likely to have one source. With `symbol` in it, a template gives each its own."""
+        if kernel.binary:
+            return kernel.binary
         text = self._maker.renderer.file_text(kernel)
         return kernel.name if kernel.template and _SYMBOL.search(text) else (text,)
 

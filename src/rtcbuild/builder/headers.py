@@ -18,6 +18,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from rtcbuild.binaries.images import format_of
 from rtcbuild.builder.installed import Libraries
 from rtcbuild.builder.macro_includes import Expansion, expand, file_names
 from rtcbuild.compilers import Compiler
@@ -66,6 +67,7 @@ class _File:
     size: int
     directives: _Directives
     tidied: str | None  # Its text, if a compiler would make something else of its bytes.
+    is_text: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,8 @@ class IncludeClosure:
     def texts(self) -> Iterator[str]:
         for path in self.files.values():
             with suppress(OSError):
-                yield decode(path.read_bytes(), str(path))
+                if format_of(data := path.read_bytes()) == "text":
+                    yield decode(data, str(path))
 
     def changed(self) -> str | None:
         """Name a file that was edited, made or removed since the scan, if there is one."""
@@ -224,7 +227,8 @@ class IncludeScanner:
         installed = self._libraries.digests(external, search.compiler.include_dirs)
         digests = dict(sorted([*((names[path], file.digest) for path, file in found.items()), *installed.items()]))
         contents = [digests[name] for name in sorted(set(names.values()), key=os.fsencode)]
-        tidied = {names[path]: file.tidied for path, file in found.items() if os.path.basename(path) not in embedded}
+        code = [path for path, file in found.items() if file.is_text and os.path.basename(path) not in embedded]
+        tidied = {names[path]: found[path].tidied for path in code}
         closure = IncludeClosure(
             files={name: Path(path) for path, name in names.items()},
             digests=digests,
@@ -270,6 +274,8 @@ def _read(path: str) -> _File | None:
         data = Path(path).read_bytes()
     except OSError:
         return None
+    if format_of(data) != "text":
+        return _File(hashlib.sha256(data).hexdigest(), len(data), _Directives((), (), ()), None, is_text=False)
     text = decode(data, path)
     as_saved = "\0" in text or encode(text) == data.replace(b"\r\n", b"\n")  # Every compiler reads CRLF.
     return _File(hashlib.sha256(data).hexdigest(), len(data), _directives(text), None if as_saved else text)

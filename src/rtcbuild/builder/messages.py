@@ -42,6 +42,8 @@ def failure(unit: Unit, error: CompileError) -> CompileError:
         at = kernel.at if error.entry is None else _asker(kernel, str(error))
         hint = "" if error.entry is None or error.advice else hints.for_entry(unit, str(error))
         return CompileError(f"{at}: {first.name}: {error}\n{hint}".rstrip())
+    if kernel.binary:
+        return CompileError(f"{kernel.at}: {first.name}: {error}")
     errors = [_placed(first, found) for found in _causes(errors)]
     lines = [f"{first.name} does not compile with {unit.compiler.description} ({kernel.at})"]
     lines += [_describe(first, 0, found, "error: ")[1] for found in errors[:_MOST_ERRORS]]

@@ -25,6 +25,7 @@ from rtcbuild.builder.spool import Spool
 from rtcbuild.builder.units import Unit
 from rtcbuild.builder.variables import plainly_declares
 from rtcbuild.compilers import Compiler, Pool, choose
+from rtcbuild.compilers.choice import cuda_for
 from rtcbuild.plan import Variant, plan, variant
 from rtcbuild.runtime.bundle import Bundle
 from rtcbuild.runtime.errors import ArgumentError, CompileError, Error, SpecError
@@ -195,6 +196,9 @@ class CompilingStore:
         listed = [target for target in kernel.targets if refusal(target, capability) is None]
         if not listed and kernel.name in self._with_own_archs:
             return None
+        if kernel.binary:
+            best = max(listed, key=lambda one: (one.kind != "ptx", one.cc, bool(one.suffix)))
+            return best, choose(kernel.compiler, [best])
         if isinstance(capability, str):
             if checks.nvidia_features(kernel) and any(kernel.name in other.one_of for other in self._spec.kernels):
                 return None
@@ -210,7 +214,8 @@ class CompilingStore:
         for target in wanted:
             try:
                 if refusal(target, capability) is None:
-                    return target, choose(kernel.compiler, [target], self._spec.cuda)
+                    cuda = self._spec.cuda or cuda_for(kernel.compiler, [target], kernel.link)
+                    return target, choose(kernel.compiler, [target], cuda)
             except CompileError as error:
                 errors.append(error)
         raise errors[0]

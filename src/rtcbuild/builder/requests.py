@@ -13,6 +13,7 @@ from rtcbuild.builder import line_marks
 from rtcbuild.builder.headers import IncludeClosure, IncludeScanner
 from rtcbuild.builder.member_names import likely_names
 from rtcbuild.compilers import Compiler, assign
+from rtcbuild.compilers.choice import cuda_for
 from rtcbuild.compilers.jobs import Entry, Job
 from rtcbuild.compilers.options import relative
 from rtcbuild.plan import Variant
@@ -91,7 +92,7 @@ class RequestMaker:
             entries=(),
             options=tuple(rendered.options),
             include_dirs=variant.kernel.include_dirs,
-            link=variant.kernel.link,
+            link=tuple(path for own, path in variant.kernel.binary if own == target) or variant.kernel.link,
             debug=self._debug,
             lineinfo=self._lineinfo,
         )
@@ -111,7 +112,7 @@ class RequestMaker:
 def compilers_for(spec: Spec, kernel: Kernel, variants: Sequence[Variant]) -> Mapping[Target, Compiler]:
     targets = list(dict.fromkeys(target for variant in variants for target in variant.targets))
     try:
-        return assign(kernel.compiler, targets, spec.cuda)
+        return assign(kernel.compiler, targets, spec.cuda or cuda_for(kernel.compiler, targets, kernel.link))
     except CompileError as error:
         raise CompileError(f"{kernel.at}: cannot build {kernel.name!r}: {error}") from None
 

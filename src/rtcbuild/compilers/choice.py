@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rtcbuild.compilers import discovery
 from rtcbuild.compilers.compiler import TITLES, Compiler
 from rtcbuild.compilers.installations import HEADER_PARTS, MAJORS, cuda_installations, package, rocm_roots
+from rtcbuild.compilers.link_inputs import cuda_of_files
 from rtcbuild.runtime.errors import CompileError
 from rtcbuild.runtime.targets import Target
 
@@ -48,15 +49,27 @@ def assign(name: str | None, targets: Iterable[Target], cuda: int | None = None)
     """Return a compiler for each target: one for NVIDIA's, and hipRTC for AMD's."""
     targets = list(targets)
     chosen: dict[Target, Compiler] = {}
+    if name == "binary":
+        return dict.fromkeys(targets, choose(name, targets))
     for amd in (False, True):
         if group := [target for target in targets if (target.kind == "hsaco") == amd]:
             chosen |= dict.fromkeys(group, choose(name, group, cuda))
     return {target: chosen[target] for target in targets}
 
 
+def cuda_for(name: str | None, targets: Sequence[Target], linked: Iterable[Path]) -> int | None:
+    """Return the major version that made some objects, if it is at hand: no older linker reads them."""
+    if _pinned_major() or name == "nvcc" or (major := cuda_of_files(linked)) is None:
+        return None
+    known = [compiler.targets for compiler in _working("nvrtc", major, [])]
+    return major if any(all(t.name in names or t.kind == "hsaco" for t in targets) for names in known) else None
+
+
 def choose(name: str | None, targets: Iterable[Target], cuda: int | None = None) -> Compiler:
     """Return the oldest installed major version that knows every target. NVRTC is preferred to nvcc."""
     targets = list(targets)
+    if name == "binary":
+        return _reader(_search_state())
     if name is not None and name not in TITLES:
         raise CompileError(f"unknown compiler {name!r}; choose from {', '.join(TITLES)}")
     if targets and all(target.kind == "hsaco" for target in targets):
@@ -108,8 +121,7 @@ def _pinned_major() -> int | None:
 
 
 def _working(kind: str, major: int | None, problems: list[str]) -> Iterator[Compiler]:
-    environment = tuple(map(os.environ.get, _SEARCHED_BY))
-    for candidate in _candidates(kind, (*environment, *map(str, sys.path))):
+    for candidate in _candidates(kind, _search_state()):
         if major is not None and candidate.major not in (None, major):
             continue
         try:
@@ -121,10 +133,18 @@ def _working(kind: str, major: int | None, problems: list[str]) -> Iterator[Comp
             yield compiler
 
 
+def _search_state() -> tuple[str | None, ...]:
+    """An argument for cached searches, which makes a change of the environment start a new one."""
+    return (*map(os.environ.get, _SEARCHED_BY), *map(str, sys.path))
+
+
+@functools.lru_cache(maxsize=16)
+def _reader(search_state: tuple[str | None, ...]) -> Compiler:
+    return discovery.describe_reader(cuda_installations())
+
+
 @functools.lru_cache(maxsize=16)
 def _candidates(kind: str, search_state: tuple[str | None, ...]) -> list[_Candidate]:
-    """`search_state` is only there to make a change of the environment start a new search."""
-
     def candidate(major: int | None, describe: Callable[..., Compiler], path: Path, *more: object) -> _Candidate:
         return _Candidate(kind, major, path, functools.cache(lambda: describe(path, *more)))
 

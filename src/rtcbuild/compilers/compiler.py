@@ -30,6 +30,8 @@ class Compiler:
 
     @property
     def description(self) -> str:
+        if self.name == "binary":
+            return "a binary"
         return f"{TITLES[self.name]} {'.'.join(map(str, self.version[:2]))}"
 
     def is_authors(self, diagnostic: Diagnostic) -> bool:

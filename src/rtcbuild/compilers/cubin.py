@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rtcbuild.compilers.elf import Elf, malformed, read_elf
 from rtcbuild.compilers.jobs import Resources
@@ -14,6 +14,7 @@ from rtcbuild.runtime.targets import Target
 # Attributes of the .nv.info sections.
 _MAX_THREADS, _EXACT_THREADS, _STACK, _REGISTERS, _CLUSTER, _BARRIERS = 0x05, 0x10, 0x12, 0x2F, 0x3D, 0x4C
 _EXPLICIT_CLUSTER, _BLOCKS_ARE_CLUSTERS = 0x3E, 0x5B
+_PARAMETER, _LARGE_PARAMETER = 0x17, 0x45
 _SIZED = 4  # The format of an attribute whose value follows its heading.
 _DIRECT_CALLS, _POINTED_AT, _INDIRECT_CALLS = -1, -2, -3  # The parts of .nv.callgraph.
 _UNKNOWN = 0xFFFFFFFF
@@ -49,11 +50,14 @@ def cubin_resources(code: bytes, log: str, target: Target) -> dict[str, Resource
             or (stack or 0) < frames.get(symbol, 0) + deepest
             or f"entry function '{symbol}' cannot be statically determined" in log
         )
+        # Only the log tells of spills, and it has nothing on code that came compiled. They would be on the stack.
+        untold = symbol not in spills or any(f".text.{name}" in elf.sections for name in reached - spills.keys())
+        spilled = sum(spills.get(name, 0) for name in reached)
         found[symbol] = Resources(
             registers=figures.get((_REGISTERS, symbol)),
             shared_bytes=_shared(elf, symbol, target),
             stack_bytes=None if unbounded else stack,
-            spill_bytes=sum(spills.get(name, 0) for name in reached) if symbol in spills else None,
+            spill_bytes=None if untold and (unbounded or stack) else spilled,
             launch_bounds=threads[0] * threads[1] * threads[2] if len(threads) == 3 else None,
             # CUDA 12 keeps the count in the flags of the code's section.
             barriers=own[_BARRIERS][0] if own.get(_BARRIERS) else elf.sections[f".text.{symbol}"].flags >> 20 & 0x1F,
@@ -61,6 +65,23 @@ def cubin_resources(code: bytes, log: str, target: Target) -> dict[str, Resource
             cluster=cluster,
             grid_counts_clusters=implied or _BLOCKS_ARE_CLUSTERS in own,
         )
+    return found
+
+
+def parameter_sizes(code: bytes, kernels: Iterable[str]) -> dict[str, list[int]]:
+    elf, found = read_elf(code), {}
+    for symbol in kernels:
+        if f".nv.info.{symbol}" not in elf.sections:
+            raise malformed(f"it does not describe {symbol}")
+        # The second word has the position in its lower half, and the third has the size among its bits.
+        sizes = {
+            words[1] & 0xFFFF: words[2] >> 18 if attribute == _PARAMETER else words[2] & 0xFFFF
+            for attribute, words in _attributes(elf, f".nv.info.{symbol}")
+            if attribute in (_PARAMETER, _LARGE_PARAMETER) and len(words) == 3
+        }
+        if not all(map(sizes.get, range(len(sizes)))):
+            raise malformed(f"the parameters of {symbol} are damaged")
+        found[symbol] = [sizes[position] for position in range(len(sizes))]
     return found
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from rtcbuild.compilers import hiprtc, nvcc, nvrtc
 from rtcbuild.compilers.compiler import OWN_HEADERS, Compiler
-from rtcbuild.compilers.installations import HEADER_PARTS, LIBRARY_HEADERS, Installation
+from rtcbuild.compilers.installations import HEADER_PARTS, LIBRARY_HEADERS, MAJORS, Installation
 from rtcbuild.runtime.errors import CompileError
 
 _HERE = Path(__file__).parent
@@ -110,6 +110,14 @@ def describe_hiprtc(path: Path) -> Compiler:
     )
 
 
+def describe_reader(places: Sequence[Installation]) -> Compiler:
+    """What stands in a compiler's place for a `binary`. It tries out PTX with the newest linker, if there is one."""
+    linkers = [(major, _link_parts(major, places)[0]) for major in sorted(MAJORS, reverse=True)]
+    major, linker = next(((major, path) for major, path in linkers if path), (0, None))
+    identity = _identity("binary", (major,), [linker])
+    return Compiler(name="binary", version=(major,), identity=identity, path=_HERE, targets=frozenset(), linker=linker)
+
+
 def _header_folders(major: int, places: Sequence[Installation]) -> list[Path]:
     """Take each part's headers from the first place of this major version that has them."""
     folders: list[Path] = []
@@ -156,7 +164,7 @@ def _identity(name: str, version: Sequence[int], files: Iterable[Path | None], *
 def _own_digest() -> bytes:
     """This package's code and headers shape a module as much as the compiler does."""
     digest = hashlib.sha256()
-    code = [*_HERE.glob("**/*.py"), *_HERE.parent.glob("text/*.py")]
+    code = [*_HERE.glob("**/*.py"), *_HERE.parent.glob("text/*.py"), *_HERE.parent.glob("binaries/*.py")]
     for path in sorted([*code, *_HERE.glob("include/**/*"), *OWN_HEADERS[0].glob("*/*")]):
         if path.is_file():
             digest.update(path.name.encode() + b"\0" + path.read_bytes())

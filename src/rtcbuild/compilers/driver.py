@@ -16,6 +16,7 @@ from rtcbuild.compilers.cubin import cubin_resources
 from rtcbuild.compilers.diagnostics import CompileFailure, parse_log
 from rtcbuild.compilers.hsaco import hsaco_resources
 from rtcbuild.compilers.jobs import Diagnostic, Job, Module
+from rtcbuild.compilers.link_inputs import is_compiled, read_link_input
 from rtcbuild.compilers.linking import link, linker_version, try_assembling
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.compilers.parameter_names import ParameterNames
@@ -49,7 +50,9 @@ def compile_job(compiler: Compiler, job: Job, pch: str | None = None) -> Module:
     except CompileFailure as failure:
         if probes.MEMBERS_HEADER in failure.log and any(entry.member_names for entry in job.entries):
             return _without_members(compiler, job, pch)
-        advice = failure.advice or advise(compiler, job, failure, partial(_compiles_for, compiler, job))
+        if failure.advice or compiler.name == "binary":
+            raise
+        advice = advise(compiler, job, failure, partial(_compiles_for, compiler, job))
         raise type(failure)(failure.diagnostics, failure.log, advice, failure.entry) from None
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
@@ -73,17 +76,24 @@ def _compiles_for(compiler: Compiler, job: Job, target: Target) -> bool:
 
 
 def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
+    if compiler.name == "binary":
+        from rtcbuild.compilers.binary import read_job  # Only these jobs pay for the import.
+
+        return read_job(compiler, job)
     if job.target.name not in compiler.targets:
         raise CompileFailure.saying(f"{compiler.description} does not know the target {job.target}")
-    options = read_options(job)
+    linked = {relative(path, job.root): (job.root / path).read_bytes() for path in job.link}
+    # For AMD any `link` is refused, in the back end's words.
+    names = [name for name, data in linked.items() if is_compiled(name, data) and job.target.kind != "hsaco"]
+    files = [read_link_input(name, linked.pop(name), job.target, compiler.version[0]) for name in names]
+    options = read_options(replace(job, options=(*job.options, *["-dlto"] * any(file.needs_lto for file in files))))
     source = job.source.removeprefix("\ufeff")
     if "\0" in source:
         raise CompileFailure.saying(f"{job.name} has a NUL character", advice="Save it as UTF-8.")
     main = TranslationUnit(source=source, name=job.name, root=job.root, target=job.target, options=options)
     units = [replace(main, entries=job.entries, pch=pch)]
-    for seed, path in enumerate(job.link, main.seed + 1):
-        name = relative(path, job.root)
-        units.append(replace(main, source=decode((job.root / path).read_bytes(), name), name=name, seed=seed))
+    for seed, (name, data) in enumerate(linked.items(), main.seed + 1):
+        units.append(replace(main, source=decode(data, name), name=name, seed=seed))
     translate = partial(compile_with, job.headers, _back_end(compiler).compile_unit, compiler)
     if job.compat:
         from rtcbuild.compilers.compat.compiling import compile_device_side  # Only these jobs pay for the import.
@@ -92,7 +102,7 @@ def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
     objects = list(map(translate, units))
     code, log = objects[0].code, "".join(compiled.log for compiled in objects)
     if options.link:
-        code, link_log = link(compiler, units, objects)
+        code, link_log = link(compiler, units, objects, files)
         log += link_log
     if job.target.kind != "hsaco":
         refuse_broken_code(compiler, units, log, translate)

@@ -34,7 +34,7 @@ class Job:
     entries: tuple[Entry, ...]
     options: tuple[str, ...] = ()  # Defines are here too, as `-DNAME=VALUE`.
     include_dirs: tuple[Path, ...] = ()
-    link: tuple[Path, ...] = ()  # Further sources, compiled with the same options and linked in.
+    link: tuple[Path, ...] = ()  # Further sources, compiled with the same options, and compiled files to link in.
     headers: tuple[tuple[str, str], ...] = ()  # Files, by path from `root`, and the text to read in place of each.
     compat: str | None = None
     project_headers: tuple[str, ...] = ()  # Under `compat`, every file that it may include, by path from `root`.
@@ -48,9 +48,10 @@ class CType:
 
     `dtype` is NumPy's name for a scalar (an enum is its underlying type), or for what a pointer points to or an
     array holds. It is None for `void*` and for any other type. Plain `char` is int8 with `char` set.
+    Of an "opaque" type, which a compiled file gives, only the size is known.
     """
 
-    kind: Literal["scalar", "pointer", "array", "struct"]
+    kind: Literal["scalar", "pointer", "array", "struct", "opaque"]
     size: int
     align: int
     dtype: str | None = None

@@ -14,11 +14,13 @@ from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure, parse_log
 from rtcbuild.compilers.elf import read_elf
 from rtcbuild.compilers.installations import package
+from rtcbuild.compilers.link_inputs import LinkInput
 from rtcbuild.compilers.ptx import in_device_runtime, unresolved
 from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
 from rtcbuild.runtime.targets import Target
 
-_CUBIN, _PTX, _LTOIR, _LIBRARY = 1, 2, 3, 6  # nvJitLinkInputType
+_CUBIN, _PTX, _LTOIR, _FATBIN, _OBJECT, _LIBRARY = range(1, 7)  # nvJitLinkInputType
+_KINDS = {"cubin": _CUBIN, "text": _PTX, "fatbin": _FATBIN, "object": _OBJECT, "archive": _LIBRARY}
 # With link-time optimisation the code is generated here, so these options apply here.
 _CODE_OPTIONS = re.compile(r"-(maxrregcount|Xptxas)=.*|-lineinfo")
 _MINORS = 20  # More than a major version of CUDA has ever had.
@@ -29,22 +31,26 @@ _NOISE = re.compile(
 _Input = tuple[int, bytes, bytes]  # Kind, contents and name.
 
 
-def link(compiler: Compiler, units: Sequence[TranslationUnit], objects: Sequence[CompiledUnit]) -> tuple[bytes, str]:
+def link(
+    compiler: Compiler, units: Sequence[TranslationUnit], objects: Sequence[CompiledUnit], files: Sequence[LinkInput]
+) -> tuple[bytes, str]:
     """Return the linked code and the log. The first unit has the entries."""
     main = units[0]
     kind = _LTOIR if main.options.lto else _CUBIN
-    inputs = [(kind, compiled.code, rtc.encode(unit.name)) for unit, compiled in zip(units, objects, strict=True)]
+    own = [(kind, compiled.code, rtc.encode(unit.name)) for unit, compiled in zip(units, objects, strict=True)]
+    # An archive gives only what is wanted by then.
+    last = sorted(files, key=lambda file: file.format == "archive")
+    inputs = [*own, *((_KINDS[file.format], file.data, rtc.encode(file.name)) for file in last)]
     options = _options(main)
+    if main.target.kind == "ptx":
+        return _link(compiler, [*options, "-ptx"], inputs, "Ptx")
     if main.options.lto:
-        ptx, log = _link(compiler, [*options, "-ptx"], inputs, "Ptx")
-        if main.target.kind == "ptx":
-            return ptx, log
-        symbols = unresolved(ptx.decode(errors="replace"))
+        symbols = unresolved(_link(compiler, [*options, "-ptx"], own, "Ptx")[0].decode(errors="replace"))
         options.append("-Xptxas=-v")
     else:
         symbols = [symbol for compiled in objects for symbol in read_elf(compiled.code).symbols]
     # Given the device runtime, the linker keeps 190 KB of it whether or not anything calls it.
-    if any(map(in_device_runtime, symbols)):
+    if any(map(in_device_runtime, symbols)) or any(file.calls_device_runtime for file in files):
         if compiler.device_runtime is None:
             major = compiler.version[0]
             advice = f"Install {package('runtime', major)}{'>=12.9, or a CUDA toolkit' if major == 12 else ''}."

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rtcbuild.compilers.elf import malformed
 from rtcbuild.compilers.jobs import Resources
 
-_FUNCTION = re.compile(r"^(?:\.\w+[ \t]+)*\.(entry|func)\b[ \t]*([\w$]*)", re.M)
+_FUNCTION = re.compile(r"^(?:\.\w+[ \t]+)*\.(entry|func)\b\s*([\w$]*)", re.M)
 _REGISTERS = re.compile(r"\.reg\s+\.(\w+)\s+[%\w$]+<(\d{1,9})>")
 NAME = re.compile(r"[\w$]+")
 _VARIABLE = re.compile(r"^\.global [ .\w]* ([\w$]+)(?:\[\d+\])?(?: = .*)?;\n", re.M)
@@ -20,6 +20,10 @@ _DEFINITION = re.compile(
     r"\.(?:entry\s+|func\s+(?:\([^()]*\)\s*)?|(?:global|const) [ .\w]* )([\w$]+)",
     re.M,
 )
+# After the space: attributes in any order with the type among them, the name, and an array's dimensions.
+_DECLARED = re.compile(r"((?:\s*\.\w+(?:\s+\d+\b|\([^()]*\))?)+)\s+([\w$%]+)((?:\s*\[\d{0,12}\])*)")
+_TYPE = re.compile(r"\.(?:[bsuf]|bf)(8|16|32|64|128)(x2)?\b|\.(texref|surfref|samplerref)\b")
+_IN_MEMORY = re.compile(r"^(?:\.(?:visible|weak|common)[ \t]+)*\.(?:global|const)\b", re.M)
 _DEVICE_RUNTIME = re.compile(r"__cudaCDP\w+|cuda(?!Graph)[A-Z]\w+")
 _FROM_DRIVER = re.compile(r"vf?printf|malloc|free|__\w+|cudaGraph\w+")
 # PTX 8 is CUDA 12, with the same minor number up to here.
@@ -62,11 +66,7 @@ def without_unused_variables(text: str, keep: Iterable[str]) -> tuple[str, int]:
 def ptx_resources(text: str) -> dict[str, Resources]:
     """Return the resources of each kernel by symbol. What only the assembler decides is unknown."""
     found = {}
-    parts = _FUNCTION.split(text)
-    for kind, symbol, rest in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        heading, brace, body = rest.partition("{")
-        if kind != "entry" or not brace or ";" in heading:
-            continue
+    for symbol, heading, body in _kernels(text):
         registers: Counter[str] = Counter()
         for name, count in _REGISTERS.findall(body):
             registers[name] += int(count)
@@ -82,6 +82,35 @@ def ptx_resources(text: str) -> dict[str, Resources]:
             grid_counts_clusters=implied or ".blocksareclusters" in heading,
         )
     return found
+
+
+def parameter_sizes(text: str) -> dict[str, list[int]]:
+    return {
+        symbol: [_declared(part, 0)[1] for part in re.split(r"\.param\b", heading)[1:]]
+        for symbol, heading, _ in _kernels(text)
+    }
+
+
+def variable_sizes(text: str) -> dict[str, int]:
+    return dict(_declared(text, space.end()) for space in _IN_MEMORY.finditer(text))
+
+
+def _declared(text: str, at: int) -> tuple[str, int]:
+    """Return the name and the size in bytes of what is declared here."""
+    found = _DECLARED.match(text, at)
+    if found is None or (kind := _TYPE.search(found[1])) is None:
+        raise malformed(f"its PTX declares {text[at : at + 60].split(';')[0].strip()!r}")
+    lanes = [*re.findall(r"\.v([248])\b", found[1]), *re.findall(r"\d+", found[3]), *["2"] * bool(kind[2])]
+    return found[2], int(kind[1] or 64) // 8 * math.prod(map(int, lanes))
+
+
+def _kernels(text: str) -> Iterator[tuple[str, str, str]]:
+    """Yield the symbol, heading and body of each kernel that is defined."""
+    parts = _FUNCTION.split(text)
+    for kind, symbol, rest in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        heading, brace, body = rest.partition("{")
+        if kind == "entry" and brace and ";" not in re.sub(r'\.pragma\s+"[^"]*"\s*;', "", heading):
+            yield symbol, heading, body
 
 
 def _sizes(heading: str, directive: str) -> tuple[int, int, int] | None:

@@ -10,6 +10,8 @@ from rtcbuild.runtime.errors import CompileError
 from rtcbuild.spec.messages import listing, quote
 from rtcbuild.spec.model import Argument, Array, Kernel, Layout, Null, Scalar, Struct
 
+_POINTER_BYTES, _LAYOUT_BYTES, _TENSOR_MAP_BYTES = 8, 216, 128
+
 
 def check_order(kernel: Kernel, args: Sequence[Argument], function: Function, variant: str) -> None:
     ours, theirs = [argument.name for argument in args], function.parameter_names or ()
@@ -28,7 +30,10 @@ def check_order(kernel: Kernel, args: Sequence[Argument], function: Function, va
 
 def check_type(argument: Argument, dtype: str | None, ctype: CType, variant: str) -> None:
     """Check one parameter, field or variable. `dtype` is that of an array or a scalar in this variant."""
-    if isinstance(argument, Array):
+    if ctype.kind == "opaque":
+        declared, size = _declared_size(argument, dtype)
+        remedy = None if size in (None, ctype.size) else f"that takes {size}, so correct 'args'"
+    elif isinstance(argument, Array):
         declared, remedy = f"an array of {dtype}", _pointer_remedy(argument, dtype, ctype)
         if remedy is None and ctype.const and argument.role != "in":
             declared, remedy = f"'{argument.role}'", "declare it 'in', or remove the const"
@@ -44,7 +49,11 @@ def check_contents(array: Array, dtype: str, ctype: CType, variant: str) -> None
     if array.role != "in" or array.strided:
         remedy = "the call copies an array into such a variable, so declare it 'in' and not 'strided'"
         raise disagreement(array, f"'{array.role}{' strided' * array.strided}'", ctype, variant, remedy)
-    if not array.reinterpret and not is_dtype(dtype, ctype):
+    if ctype.kind == "opaque":
+        if ctype.size == _POINTER_BYTES:
+            remedy = "that may be a pointer or the elements themselves, so declare it as a scalar or 'struct'"
+            raise disagreement(array, f"an array of {dtype}", ctype, variant, remedy)
+    elif not array.reinterpret and not is_dtype(dtype, ctype):
         raise disagreement(array, f"an array of {dtype}", ctype, variant, _other_dtype(ctype))
 
 
@@ -56,6 +65,8 @@ def disagreement(argument: Argument, declared: str, ctype: CType, variant: str, 
 
 
 def spelled(ctype: CType) -> str:
+    if ctype.kind == "opaque":
+        return f"{ctype.size} bytes"
     const = "const " * (ctype.const and ctype.kind == "pointer")
     name = ctype.dtype or ("void" if ctype.tag == "void" else "")
     element = (const + name if name else f"a {const}struct") + f" x {ctype.lanes}" * (ctype.lanes > 1)
@@ -72,6 +83,17 @@ def is_dtype(dtype: str | None, ctype: CType) -> bool:
         part = dtypes.TYPES[dtype].part if dtype else None
         return ctype.lanes == 2 and part is not None and part == ctype.dtype  # cuComplex is a float2.
     return dtype == ctype.dtype or (ctype.char and dtype == "uint8")
+
+
+def _declared_size(argument: Argument, dtype: str | None) -> tuple[str, int | None]:
+    """Return what an argument is declared, and its bytes as a parameter. A struct has those of any parameter."""
+    if isinstance(argument, Scalar):
+        return str(dtype), dtypes.SIZES[str(dtype)]
+    if isinstance(argument, Array | Null):
+        return "an array" if isinstance(argument, Array) else "null", _POINTER_BYTES
+    if isinstance(argument, Struct):
+        return "a struct", None
+    return ("a layout", _LAYOUT_BYTES) if isinstance(argument, Layout) else ("a tensor map", _TENSOR_MAP_BYTES)
 
 
 def _pointer_remedy(array: Array, dtype: str | None, ctype: CType) -> str | None:
@@ -97,7 +119,7 @@ def _by_value(argument: Argument, dtype: str | None, ctype: CType) -> tuple[str,
         return "a layout", ctype.kind != "pointer" and ctype.tag == "layout"
     # Libraries wrap CUtensorMap in types of their own.
     return "a tensor map", ctype.kind == "struct" and (
-        ctype.tag == "tensormap" or (ctype.size == 128 and ctype.align >= 64)
+        ctype.tag == "tensormap" or (ctype.size == _TENSOR_MAP_BYTES and ctype.align >= 64)
     )
 
 

@@ -67,7 +67,7 @@ def _dtype(ctype: CType) -> str:
 
 def _argument(kernel: Kernel, name: str, ctype: CType, dtype: str) -> Argument:
     expr = Expr(dtype, ast.Name(dtype, ast.Load()), kernel.at)
-    if ctype.kind == "pointer":
+    if ctype.kind == "pointer" or (ctype.kind, ctype.size) == ("opaque", 8):  # Most of that size are pointers.
         role = "in" if ctype.const else "inout"
         return Array(name=name, at=kernel.at, role=role, dtype=expr, dims=None, reinterpret=True)  # type: ignore[arg-type]
     if ctype.kind == "scalar" and ctype.dtype and ctype.lanes == 1:

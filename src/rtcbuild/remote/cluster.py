@@ -144,6 +144,8 @@ class Cluster:
 
 def _tied_here(unit: Unit) -> str | None:
     """Say why a compile would come out differently in another folder, if it would."""
+    if unit.compiler.name == "binary":
+        return "a `binary` is only read"
     if unit.recipe["folder"]:
         return "debug and line information name this machine's folders"
     if any(map(os.path.isabs, unit.includes.files)):

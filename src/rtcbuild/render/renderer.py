@@ -107,7 +107,7 @@ class _KernelRenderer:
         self.kernel = kernel
         self._templates = templates
         self._lock = lock
-        file = kernel.template or kernel.source
+        file = kernel.template or kernel.source or next((path for _, path in kernel.binary), None)
         if file is None:
             raise error(kernel.at, f"{quote(kernel.name)} has no source of its own; use one of its members")
         self._name = templates.name_of(file)
@@ -136,7 +136,7 @@ class _KernelRenderer:
 
     def _alike(self, last: Target, target: Target) -> bool:
         """Say whether the last render holds for another target, as it does unless something read the target."""
-        if self._lets_use_target or (last.kind == "hsaco") != (target.kind == "hsaco"):
+        if self._lets_use_target or self.kernel.binary or (last.kind == "hsaco") != (target.kind == "hsaco"):
             return False
         return not any(name in piece.read for piece in self._latest.values() for name in TARGET_NAMES)
 
@@ -155,15 +155,16 @@ class _KernelRenderer:
                 kernel.entry.at if kernel.entry else kernel.at, f"'entry' is empty for {variant.name}; name a function"
             )
         shared = kernel.launch.shared if kernel.launch else None
-        preamble = self._preamble(scope, {**prelude.read, **body.read}, entry, target)
+        preamble = "" if kernel.binary else self._preamble(scope, {**prelude.read, **body.read}, entry, target)
+        name = self._templates.name_of(dict(kernel.binary)[target]) if kernel.binary else self._name
         text = self._checked(prelude.text, body.text)
         return Rendered(
             source=_joined(preamble, text),
             preamble=preamble,
             own_text=text,
             is_unique="symbol" in body.read and variant.symbol in body.text,
-            name=self._name,
-            files=tuple(sorted({self._name, *prelude.files, *body.files})),
+            name=name,
+            files=tuple(sorted({name, *prelude.files, *body.files})),
             entry=" ".join(entry.text.split()),
             options=(*self._options(scope), *self._defines(scope)),
             sizeof=" ".join(self._string(shared.type, scope).text.split()) if isinstance(shared, SizeOf) else None,
@@ -172,6 +173,8 @@ class _KernelRenderer:
         )
 
     def _plain_source(self) -> str:
+        if self.kernel.binary:
+            return ""
         return self._templates.text(self._name) if self.kernel.source_text is None else self.kernel.source_text
 
     def _context(self, scope: Mapping[str, Value]) -> dict[str, object]:

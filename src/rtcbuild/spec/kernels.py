@@ -8,6 +8,7 @@ from pathlib import Path
 from rtcbuild.spec import nodes
 from rtcbuild.spec.arguments import read_arguments
 from rtcbuild.spec.axes import read_axes, read_exclusions
+from rtcbuild.spec.binaries import check_knowable, read_binary
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Expr, Kernel, Launch, Location, SizeOf, Test
 from rtcbuild.spec.naming import check_identifier, check_name
@@ -16,7 +17,7 @@ from rtcbuild.spec.scoping import check_call, resolve
 from rtcbuild.spec.settings import SETTINGS_KEYS, Settings, existing_path, path_from, read_budget, read_settings
 
 KERNEL_KEYS = (
-    *("template", "source", "one_of", "prelude", "entry", "doc", "test"),
+    *("template", "source", "binary", "one_of", "prelude", "entry", "doc", "test"),
     *("dtypes", "params", "tune", "let", "exclude", "where", "when", "require"),
     *("args", "inputs", "globals", "call", "launch", "budget", "link", *SETTINGS_KEYS),
 )
@@ -34,17 +35,18 @@ _ELSEWHERE = {
 def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text: str | None = None) -> Kernel:
     name = check_identifier(key.text, "a kernel", key.at)
     found = {} if nodes.is_null(node) else nodes.fields(node, f"the kernel {quote(name)}", KERNEL_KEYS, _ELSEWHERE)
-    origins = [origin for origin in ("template", "source", "one_of") if origin in found]
+    origins = [origin for origin in ("template", "source", "binary", "one_of") if origin in found]
     if len(origins) != (source_text is None):
         has = f"; it has {' and '.join(map(quote, origins))}" if origins else ""
-        raise error(key.at, f"the kernel {quote(name)} needs exactly one of 'template', 'source' and 'one_of'{has}")
+        wanted = "exactly one of 'template', 'source', 'binary' and 'one_of'"
+        raise error(key.at, f"the kernel {quote(name)} needs {wanted}{has}")
     doc = nodes.text(found["doc"], "'doc'") if "doc" in found else ""
     doc = "\n".join(line.rstrip() for line in doc.strip().split("\n"))
     test = _test(found["test"], root) if "test" in found else None
     if "one_of" in found:
         return Kernel(name=name, at=key.at, doc=doc, test=test, one_of=_members(found))
 
-    settings = read_settings(found, root, outer)
+    binary, settings = read_binary(found, root) if "binary" in found else ((), read_settings(found, root, outer))
     axes = read_axes(found)
     order = [(nodes.text(item, "a name in 'call'").strip(), item.at) for item in nodes.items(found.get("call"))]
     source = existing_path(found["source"], "'source'", root) if "source" in found else None
@@ -55,6 +57,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
         template=existing_path(found["template"], "'template'", root) if "template" in found else None,
         source=source if source_text is None else root / f"{name}.cu",
         source_text=source_text,
+        binary=binary,
         prelude=nodes.jinja(found["prelude"], "'prelude'") if "prelude" in found else None,
         entry=nodes.jinja(found["entry"], "'entry'") if "entry" in found else None,
         axes=axes,
@@ -78,9 +81,11 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
         options=settings.options,
         defines=settings.defines,
         include_dirs=settings.include_dirs,
-        link=tuple(existing_path(item, "a source in 'link'", root) for item in nodes.items(found.get("link"))),
+        link=tuple(existing_path(item, "a file in 'link'", root) for item in nodes.items(found.get("link"))),
         test=test,
     )
+    if binary:
+        check_knowable(kernel)
     check_call(kernel, order)
     return resolve(kernel)
 

@@ -208,6 +208,7 @@ class Kernel:
     template: Path | None = None
     source: Path | None = None
     source_text: str | None = None  # Stands in for the contents of `source`, which then need not exist.
+    binary: tuple[tuple[Target, Path], ...] = ()  # The compiled code for each of `targets`.
     prelude: Text | None = None
     entry: Text | None = None
     one_of: tuple[str, ...] = ()

@@ -42,6 +42,7 @@ class Fingerprinter:
             parts += [variant.name, rendered.entry, *rendered.options, code]
             parts += self._headers(code, (self._root / rendered.name).parent, kernel.include_dirs, seen)
         parts += (self._code(str(path)) or "" for path in kernel.link)
+        parts += (hashlib.sha256(path.read_bytes()).hexdigest() for own, path in kernel.binary if own == target)
         return hashlib.sha256("\0".join(parts).encode("utf-8", "replace")).hexdigest()[:12]
 
     def _headers(self, code: str, folder: Path, include_dirs: Sequence[Path], seen: set[str]) -> Iterator[str]:

@@ -1,0 +1,161 @@
+"""Describe device code that something else compiled, as a compile would have."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rtcbuild.binaries import containers, images
+from rtcbuild.binaries.images import BinaryError
+from rtcbuild.compilers import cubin, hsaco, ptx, symbols
+from rtcbuild.compilers.broken_code import refuse_grid_of_clusters
+from rtcbuild.compilers.compiler import Compiler
+from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash
+from rtcbuild.compilers.elf import check_whole, read_elf
+from rtcbuild.compilers.jobs import CType, Entry, Function, Job, Module, Resources
+from rtcbuild.compilers.linking import linker_version, try_assembling
+from rtcbuild.runtime.targets import Target
+from rtcbuild.spec.messages import listing, suggestion
+from rtcbuild.text.cxx import without_comments
+
+_MOST_LISTED = 8
+_LINK_IT = "Link it first, with `nvcc -dlink`, or list it under `link` for a kernel with a source."
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """All that an image says of itself, by symbol. The sizes are in bytes."""
+
+    code: bytes
+    cuda: tuple[int, int]
+    resources: Mapping[str, Resources]
+    parameters: Mapping[str, Sequence[int]]
+    variables: Mapping[str, int]
+
+
+def read_job(compiler: Compiler, job: Job) -> Module:
+    """Return the module for a job whose one `link` file is the code itself. Raises CompileFailure."""
+    with _about(job.name):
+        found = _contents_for((job.root / job.link[0]).read_bytes(), job.name, job.target)
+        # A linker's fatbin has an image for each of its sources.
+        wanted = job.entries[0].expression if job.entries else ""
+        module = _module(next((one for one in found if _matches(wanted, one.resources)), found[0]), job.entries)
+        if job.target.kind == "ptx" and (linker_version(compiler) or ()) >= module.cuda:
+            try_assembling(compiler, module.code, job.target)
+    return module
+
+
+def read_module(code: bytes, target: Target, entries: Sequence[Entry]) -> Module:
+    """Describe one finished cubin, PTX or AMD code object. Raises CompileFailure."""
+    with _about("the compiled code"):
+        return _module(_contents(code, target), entries)
+
+
+def entries_in(path: Path, name: str, target: Target) -> list[str]:
+    """Return an `entry` for each kernel that a file has for a target: its C++ name, or its symbol if that is shared."""
+    with _about(name):
+        kernels = [symbol for one in _contents_for(path.read_bytes(), name, target) for symbol in one.resources]
+    by_name: dict[str, list[str]] = {}
+    for symbol in sorted(set(kernels)):
+        by_name.setdefault(symbols.source_name(symbol), []).append(symbol)
+    return [entry for own, same in by_name.items() for entry in (same if len(same) > 1 else [own])]
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BinaryError as error:
+        raise CompileFailure.saying(f"{name} {error}") from None
+    except CompilerCrash:
+        raise
+    except CompileFailure as failure:
+        named = [replace(error, text=f"{name}: {error.text}") for error in failure.errors]
+        raise CompileFailure(named, failure.log, failure.advice, failure.entry) from None
+
+
+def _contents_for(data: bytes, name: str, target: Target) -> list[_Contents]:
+    stored = [image for image in containers.images_in(data, name) if not image.is_lto]
+    # Not every cubin shows its `a` or `f`, and one that needs none loses nothing by being given it.
+    plain = Target(target.name.rstrip("af")) if target.suffix else target
+    fitting = [one for one in stored if one.target == target] or [one for one in stored if one.target == plain]
+    if not fitting:
+        has = listing(dict.fromkeys(image.target.name for image in stored)) if stored else "no GPU"
+        raise BinaryError(f"is for {has}, and not for {target}; correct the target, or name another file")
+    return [_contents(image.read(), target) for image in fitting]
+
+
+def _contents(code: bytes, target: Target) -> _Contents:
+    if target.kind == "ptx":
+        return _ptx_contents(code.rstrip(b"\0"))
+    if images.format_of(code) != target.kind:
+        raise images.cut_short()
+    if not check_whole(code):
+        raise CompileFailure.saying("it is relocatable code, which no driver loads", advice=_LINK_IT)
+    variables = read_elf(code).variables
+    if target.kind == "hsaco":
+        return _Contents(code, (0, 0), hsaco.hsaco_resources(code), hsaco.parameter_sizes(code), variables)
+    resources = cubin.cubin_resources(code, "", target)
+    return _Contents(code, (images.cubin_cuda(code), 0), resources, cubin.parameter_sizes(code, resources), variables)
+
+
+def _ptx_contents(code: bytes) -> _Contents:
+    # What people write is not laid out as a compiler's is.
+    text = re.sub(r"(?m)^[ \t]+|(?<=[;}])[ \t]*(?=\.(?:visible|weak|extern|entry|func))", "\n", _bare(code))
+    if text.count("{") != text.count("}") or not text.rstrip().endswith(("}", ";", '"', *"0123456789")):
+        raise images.cut_short()
+    if missing := ptx.unresolved(text):
+        raise CompileFailure.saying(f"it lacks a definition of {listing(map(repr, missing))}", advice=_LINK_IT)
+    sizes = ptx.parameter_sizes(text), ptx.variable_sizes(text)
+    return _Contents(code + b"\0", ptx.oldest_driver(text), ptx.ptx_resources(text), *sizes)
+
+
+def _bare(code: bytes) -> str:
+    if b"\0" in code:  # The driver would stop there.
+        raise images.cut_short()
+    return without_comments(code.decode(errors="replace"))
+
+
+def _module(contents: _Contents, entries: Sequence[Entry]) -> Module:
+    functions = tuple(_function(contents, entry, index) for index, entry in enumerate(entries))
+    return Module(code=contents.code, functions=functions, cuda=contents.cuda)
+
+
+def _function(contents: _Contents, entry: Entry, index: int) -> Function:
+    symbol = _symbol(entry.expression, contents.resources, "kernel", index)
+    refuse_grid_of_clusters(entry.expression, contents.resources[symbol], index)
+    variables = [_symbol(name, contents.variables, "variable", index) for name in entry.variables]
+    return Function(
+        symbol=symbol,
+        parameters=symbols.typed(symbol, list(map(_opaque, contents.parameters[symbol]))),
+        variables=tuple((name, _opaque(contents.variables[name])) for name in variables),
+        resources=contents.resources[symbol],
+    )
+
+
+def _opaque(size: int) -> CType:
+    return CType("opaque", size, min(size & -size, 16) or 1)
+
+
+def _symbol(name: str, known: Mapping[str, object], kind: str, index: int) -> str:
+    matches = _matches(name, known)
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        problem, advice = f"'{name}' names several {kind}s", f"Give one's symbol: {listing(matches)}."
+    else:
+        names = list(dict.fromkeys(map(symbols.source_name, known)))
+        more = f" and {len(names) - _MOST_LISTED} more" * (len(names) > _MOST_LISTED)
+        problem = f"it has no {kind} '{name}'{suggestion(name, names) if more else ''}"
+        advice = f"It has {', '.join(names[:_MOST_LISTED]) or 'none'}{more}."
+    raise CompileFailure.saying(problem, advice=advice, entry=index)
+
+
+def _matches(name: str, known: Mapping[str, object]) -> list[str]:
+    if name in known:
+        return [name]
+    wanted = name.replace(" ", "").removeprefix("::")
+    return [symbol for symbol in known if symbols.source_name(symbol).replace(" ", "") == wanted]
