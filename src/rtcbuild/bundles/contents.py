@@ -23,7 +23,7 @@ Placement = tuple[tuple[int, int, int, int], int, int]
 
 
 @dataclass(frozen=True)
-class Kernel:
+class StoredKernel:
     record: KernelRecord
     images: tuple[Image, ...]
 
@@ -37,14 +37,14 @@ class Contents:
     """A bundle's kernels in the spec's order. Code is still read from `file`, when it is asked for."""
 
     file: BundleFile
-    kernels: dict[str, Kernel]
+    kernels: dict[str, StoredKernel]
     shard: Shard | None
 
     @property
     def images(self) -> list[Image]:
         return [image for kernel in self.kernels.values() for image in kernel.images]
 
-    def matching(self, patterns: Sequence[str]) -> dict[str, Kernel]:
+    def matching(self, patterns: Sequence[str]) -> dict[str, StoredKernel]:
         """Return the kernels that match any of the globs, or all if there are none."""
         for pattern in patterns:
             if not any(fnmatch.fnmatchcase(name, pattern) for name in self.kernels):
@@ -62,7 +62,7 @@ def read_contents(source: object) -> Contents:
     if len(set(names)) < len(names):
         raise file.members.damaged("it lists a kernel twice")
     # The pages are in order of name, so this reads each once.
-    found = {name: Kernel(file.kernel(name), tuple(file.images(name))) for name in sorted(names)}
+    found = {name: StoredKernel(file.kernel(name), tuple(file.images(name))) for name in sorted(names)}
     return Contents(file, {name: found[name] for name in names}, _read_shard(file))
 
 

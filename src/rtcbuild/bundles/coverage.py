@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rtcbuild.bundles.contents import Contents, Kernel
+from rtcbuild.bundles.contents import Contents, StoredKernel
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import Target, describe_capability, parse_capability, refusal
 
@@ -61,7 +61,7 @@ _KNOWN = {gpu.capability: gpu for gpu in (*_NVIDIA, *_AMD)}
 
 
 @dataclass(frozen=True)
-class Service:
+class GpuSupport:
     """What a GPU gets. A call here is one label for each type and params axis of a kernel; `when` plays no part."""
 
     kind: str | None  # "cubin", "ptx" or "hsaco"; "ptx" if any call falls back to it; None if no call is served.
@@ -100,21 +100,21 @@ class Coverage:
     def calls(self, kernel: str) -> list[str]:
         return [name for names in self._calls[kernel].values() for name in names]
 
-    def kernel(self, kernel: str, gpu: GpuModel, driver: Version | None = None) -> Service:
+    def kernel(self, kernel: str, gpu: GpuModel, driver: Version | None = None) -> GpuSupport:
         services = []
         for variants, names in self._calls[kernel].items():
             kind, oldest = _serve(variants, gpu, driver)
-            services.append(Service(kind, oldest, len(names), () if kind else tuple(names)))
+            services.append(GpuSupport(kind, oldest, len(names), () if kind else tuple(names)))
         return _combine(services)
 
-    def bundle(self, gpu: GpuModel, driver: Version | None = None, kernels: Iterable[str] | None = None) -> Service:
+    def bundle(self, gpu: GpuModel, driver: Version | None = None, kernels: Iterable[str] | None = None) -> GpuSupport:
         """Sum up over the named kernels, or over all but the members of a `one_of`."""
         if kernels is None:
             kernels = [name for name in self._calls if name not in self.alternatives]
         return _combine([self.kernel(name, gpu, driver) for name in kernels])
 
 
-def _members(contents: Contents, name: str) -> list[Kernel]:
+def _members(contents: Contents, name: str) -> list[StoredKernel]:
     """Return the kernels that a name can run, in order of preference."""
     found, seen, waiting = [], set(), [name]
     while waiting:
@@ -132,7 +132,7 @@ def _members(contents: Contents, name: str) -> list[Kernel]:
     return found
 
 
-def _calls(name: str, members: Sequence[Kernel]) -> dict[tuple[_Builds, ...], list[str]]:
+def _calls(name: str, members: Sequence[StoredKernel]) -> dict[tuple[_Builds, ...], list[str]]:
     """Return the names of a kernel's calls, grouped by what their variants were built for."""
     fixed = [[axis.name for axis in member.record.axes if axis.kind != "tune"] for member in members]
     common = [axis for axis in fixed[0] if all(axis in others for others in fixed)] if fixed else []
@@ -159,8 +159,8 @@ def _serve(variants: tuple[_Builds, ...], gpu: GpuModel, driver: Version | None)
     return kind, min(drivers) if kind in ("cubin", "ptx") and gpu.capability != LATER else None
 
 
-def _combine(services: Sequence[Service]) -> Service:
-    return Service(
+def _combine(services: Sequence[GpuSupport]) -> GpuSupport:
+    return GpuSupport(
         kind=max((service.kind for service in services if service.kind), key="ptx".__eq__, default=None),
         driver=max((service.driver for service in services if service.driver), default=None),
         calls=sum(service.calls for service in services),

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rtcbuild.bundles.contents import Contents, code_bytes, code_digests, listed
-from rtcbuild.bundles.coverage import Coverage, Service, gpus_of_interest
+from rtcbuild.bundles.coverage import Coverage, GpuSupport, gpus_of_interest
 from rtcbuild.runtime.pages import encode_kernel
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import describe_capability
@@ -120,12 +120,12 @@ def _gpus(old: Contents, new: Contents, before: Coverage, after: Coverage) -> It
             yield Change("gpus", "the bundle", str(gpu), _describe(was), _describe(now), worse)
 
 
-def _is_poorer(was: Service, now: Service) -> bool:
+def _is_poorer(was: GpuSupport, now: GpuSupport) -> bool:
     newer_driver = bool(was.driver and now.driver and now.driver > was.driver)
     return newer_driver or (was.kind == "cubin" and now.kind == "ptx")
 
 
-def _describe(service: Service) -> str:
+def _describe(service: GpuSupport) -> str:
     if service.kind is None:
         return "not served"
     driver = f", driver {describe_capability(service.driver)}+" if service.driver else ""

@@ -14,7 +14,7 @@ from pathlib import Path
 import rtcbuild
 from rtcbuild.bundles.contents import listed
 from rtcbuild.compilers import Compiler, survey
-from rtcbuild.report.tables import Table, as_text, counted, printable, size
+from rtcbuild.report.tables import TextTable, as_text, counted, printable, size
 from rtcbuild.runtime.bundle import Bundle, load
 from rtcbuild.runtime.device import Device
 from rtcbuild.runtime.errors import Error, NoImageError
@@ -130,7 +130,7 @@ def _show_images(path: str, bundle: Bundle, device: Device) -> bool:
             outcomes.setdefault(outcome, []).append(call)
         rows += [[name if len(some) == len(calls) else listed(some, 2), outcome] for outcome, some in outcomes.items()]
     whys = (f"No image for {listed(calls, 2)}:\n{why}" for why, calls in reasons.items())
-    _section(f"{path} on GPU {device.index}", [as_text(Table(("kernel", "image"), rows)), *whys])
+    _section(f"{path} on GPU {device.index}", [as_text(TextTable(("kernel", "image"), rows)), *whys])
     return not reasons
 
 

@@ -14,7 +14,7 @@ from rtcbuild.checking.guards import GUARD_BYTES
 from rtcbuild.checking.junit import junit_xml
 from rtcbuild.checking.suite import GroupResult, ImageResult, run_tests
 from rtcbuild.cli import UsageError, on_gpu
-from rtcbuild.report.tables import Table, as_text, counted, figure
+from rtcbuild.report.tables import TextTable, as_text, counted, figure
 from rtcbuild.runtime.errors import Error
 
 _EPILOG = """\
@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _table(reports: Sequence[GroupResult], left_out: Mapping[str, str]) -> Table:
+def _table(reports: Sequence[GroupResult], left_out: Mapping[str, str]) -> TextTable:
     rows = [
         [
             report.built.group.name,
@@ -83,7 +83,7 @@ def _table(reports: Sequence[GroupResult], left_out: Mapping[str, str]) -> Table
         for report in reports
     ]
     rows += ([name, "-", "-", "-", f"skipped: {reason}"] for name, reason in left_out.items())
-    return Table(["kernel", "targets", "images", "calls", "result"], rows, 2, 4)
+    return TextTable(["kernel", "targets", "images", "calls", "result"], rows, 2, 4)
 
 
 def _result(report: GroupResult) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from rtcbuild.checking.search import Decision, Search
 from rtcbuild.cli import on_gpu, print_message
-from rtcbuild.report.tables import Table, as_text, counted
+from rtcbuild.report.tables import TextTable, as_text, counted
 from rtcbuild.runtime.errors import Error
 from rtcbuild.tuning import tuning_path
 
@@ -58,14 +58,14 @@ def run(args: argparse.Namespace) -> int:
     return 1 if failed else 0
 
 
-def _table(decisions: Sequence[Decision]) -> Table:
+def _table(decisions: Sequence[Decision]) -> TextTable:
     rows = []
     for decision in decisions:
         taken = decision.winner.microseconds if decision.winner else None
         times = [taken, next(iter(decision.times), None), max(decision.times, default=None)]
         figures = ["-" if time is None else f"{time:,.1f}" for time in times]
         rows.append([decision.built.group.name, decision.case.name, *figures, _winner(decision)])
-    return Table(["kernel", "shape", "winner us", "first us", "slowest us", "winner"], rows, 2, 5)
+    return TextTable(["kernel", "shape", "winner us", "first us", "slowest us", "winner"], rows, 2, 5)
 
 
 def _winner(decision: Decision) -> str:

@@ -26,7 +26,7 @@ _LINK_IT = "Link it first, with `nvcc -dlink`, or list it under `link` for a ker
 
 
 @dataclass(frozen=True)
-class _Contents:
+class _ImageFacts:
     """All that an image says of itself, by symbol. The sizes are in bytes."""
 
     code: bytes
@@ -77,7 +77,7 @@ def _about(name: str) -> Iterator[None]:
         raise CompileFailure(named, failure.log, failure.advice, failure.entry) from None
 
 
-def _contents_for(data: bytes, name: str, target: Target) -> list[_Contents]:
+def _contents_for(data: bytes, name: str, target: Target) -> list[_ImageFacts]:
     stored = [image for image in containers.images_in(data, name) if not image.is_lto]
     # Not every cubin shows its `a` or `f`, and one that needs none loses nothing by being given it.
     plain = Target(target.name.rstrip("af")) if target.suffix else target
@@ -88,7 +88,7 @@ def _contents_for(data: bytes, name: str, target: Target) -> list[_Contents]:
     return [_contents(image.read(), target) for image in fitting]
 
 
-def _contents(code: bytes, target: Target) -> _Contents:
+def _contents(code: bytes, target: Target) -> _ImageFacts:
     if target.kind == "ptx":
         return _ptx_contents(code.rstrip(b"\0"))
     if images.format_of(code) != target.kind:
@@ -97,12 +97,12 @@ def _contents(code: bytes, target: Target) -> _Contents:
         raise CompileFailure.saying("it is relocatable code, which no driver loads", advice=_LINK_IT)
     variables = read_elf(code).variables
     if target.kind == "hsaco":
-        return _Contents(code, (0, 0), hsaco.hsaco_resources(code), hsaco.parameter_sizes(code), variables)
+        return _ImageFacts(code, (0, 0), hsaco.hsaco_resources(code), hsaco.parameter_sizes(code), variables)
     resources = cubin.cubin_resources(code, "", target)
-    return _Contents(code, (images.cubin_cuda(code), 0), resources, cubin.parameter_sizes(code, resources), variables)
+    return _ImageFacts(code, (images.cubin_cuda(code), 0), resources, cubin.parameter_sizes(code, resources), variables)
 
 
-def _ptx_contents(code: bytes) -> _Contents:
+def _ptx_contents(code: bytes) -> _ImageFacts:
     # What people write is not laid out as a compiler's is.
     text = re.sub(r"(?m)^[ \t]+|(?<=[;}])[ \t]*(?=\.(?:visible|weak|extern|entry|func))", "\n", _bare(code))
     if text.count("{") != text.count("}") or not text.rstrip().endswith(("}", ";", '"', *"0123456789")):
@@ -110,7 +110,7 @@ def _ptx_contents(code: bytes) -> _Contents:
     if missing := ptx.unresolved(text):
         raise CompileFailure.saying(f"it lacks a definition of {listing(map(repr, missing))}", advice=_LINK_IT)
     sizes = ptx.parameter_sizes(text), ptx.variable_sizes(text)
-    return _Contents(code + b"\0", ptx.oldest_driver(text), ptx.ptx_resources(text), *sizes)
+    return _ImageFacts(code + b"\0", ptx.oldest_driver(text), ptx.ptx_resources(text), *sizes)
 
 
 def _bare(code: bytes) -> str:
@@ -119,12 +119,12 @@ def _bare(code: bytes) -> str:
     return without_comments(code.decode(errors="replace"))
 
 
-def _module(contents: _Contents, entries: Sequence[Entry]) -> Module:
+def _module(contents: _ImageFacts, entries: Sequence[Entry]) -> Module:
     functions = tuple(_function(contents, entry, index) for index, entry in enumerate(entries))
     return Module(code=contents.code, functions=functions, cuda=contents.cuda)
 
 
-def _function(contents: _Contents, entry: Entry, index: int) -> Function:
+def _function(contents: _ImageFacts, entry: Entry, index: int) -> Function:
     symbol = _symbol(entry.expression, contents.resources, "kernel", index)
     refuse_grid_of_clusters(entry.expression, contents.resources[symbol], index)
     variables = [_symbol(name, contents.variables, "variable", index) for name in entry.variables]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rtcbuild.bundles.contents import Contents, Kernel
+from rtcbuild.bundles.contents import Contents, StoredKernel
 from rtcbuild.export.c_text import Names, identifier
 from rtcbuild.lower.assembler import OPS
 from rtcbuild.runtime import dtypes
@@ -63,8 +63,8 @@ class Argument:
 class Function:
     """`shapes` names the function that describes the outputs, if there are any."""
 
-    kernel: Kernel
-    members: Sequence[Kernel]
+    kernel: StoredKernel
+    members: Sequence[StoredKernel]
     name: str
     options: str
     shapes: str | None
@@ -98,7 +98,7 @@ def _named(arguments: Sequence[Argument], outer: Names) -> list[Argument]:
     return [replace(argument, c_name=scope.add(argument.name)) for argument in arguments]
 
 
-def _arguments(members: Sequence[Kernel], stem: str, names: Names) -> Iterator[Argument]:
+def _arguments(members: Sequence[StoredKernel], stem: str, names: Names) -> Iterator[Argument]:
     """The members of a `one_of` differ only in their axes, and its function has those of them all."""
     calls = [Call(member.record) for member in members]
     slots: dict[str, Mapping[str, Any]] = {}
@@ -125,7 +125,7 @@ def _arguments(members: Sequence[Kernel], stem: str, names: Names) -> Iterator[A
             yield Argument(name, name, "ARRAY", "rtcbuild_array", required or slot["role"] == "out")
 
 
-def _scalar_dtypes(members: Sequence[Kernel], calls: Sequence[Call]) -> dict[str, set[str]]:
+def _scalar_dtypes(members: Sequence[StoredKernel], calls: Sequence[Call]) -> dict[str, set[str]]:
     """Return the dtypes that each scalar is packed as, in any image."""
     found: dict[str, set[str]] = {}
     for member, call in zip(members, calls, strict=True):

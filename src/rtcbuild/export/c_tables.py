@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from rtcbuild.bundles.contents import Contents, Kernel, placement
+from rtcbuild.bundles.contents import Contents, StoredKernel, placement
 from rtcbuild.export.c_api import Argument, Function
 from rtcbuild.export.c_text import data, integer, string
 from rtcbuild.runtime.programs import Call
@@ -118,7 +118,7 @@ class _Tables:
             self._program(image._program),
         )
 
-    def _member(self, kernel: Kernel) -> str:
+    def _member(self, kernel: StoredKernel) -> str:
         record, call = kernel.record, Call(kernel.record)
         variants = []
         for labels, found in groupby(kernel.images, lambda image: _positions(record.axes, image.axes)):
@@ -164,7 +164,7 @@ class _Tables:
             self._array("stored_route", routes),
         )
 
-    def _route(self, member: Kernel, arguments: Sequence[Argument]) -> str:
+    def _route(self, member: StoredKernel, arguments: Sequence[Argument]) -> str:
         slots = {name: position for position, name in enumerate(Call(member.record).names)}
         axes = {axis.name: (position, axis) for position, axis in enumerate(member.record.axes)}
         bindings = []

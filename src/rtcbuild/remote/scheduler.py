@@ -53,7 +53,7 @@ class Scheduler:
         self._answers: dict[str, tuple[str, list[str]] | Exception] = {}
         self._allowed: dict[Compiler, list[str] | None] = {}  # None where that is every worker.
         self._refused: set[tuple[str, Compiler]] = set()
-        self._calling_roll = asyncio.Lock()
+        self._listing_workers = asyncio.Lock()
 
     async def connect(self) -> None:
         from distributed import Client
@@ -68,7 +68,7 @@ class Scheduler:
                 f"cannot reach {self._name} ({type(error.__cause__ or error).__name__}). "
                 "Check the address and that `dask scheduler` runs there, or build without --cluster"
             ) from None
-        await self._call_roll()
+        await self._list_workers()
 
     async def close(self) -> None:
         if self._client is not None:
@@ -86,7 +86,7 @@ class Scheduler:
             elif time.monotonic() - empty_since > self._patience:
                 raise CompileError(f"{self._name} has no workers. Start some with `dask worker {shown(self._address)}`")
             await asyncio.sleep(_WATCH_SECONDS)
-            await self._call_roll()
+            await self._list_workers()
 
     async def compile(self, compiler: Compiler, job: RemoteJob) -> CompileReply:
         from distributed import KilledWorker
@@ -113,7 +113,7 @@ class Scheduler:
                 sent = job
                 continue
             # A worker that has just joined, or an idle one that stole the job, could not take it.
-            await self._call_roll()
+            await self._list_workers()
             explained = isinstance(reply, (ImportError, AttributeError)) and self._workers_for(compiler) is not None
             failures += isinstance(reply, Exception) and not explained
             if failures == _ATTEMPTS:
@@ -131,8 +131,8 @@ class Scheduler:
         finally:
             future.release()
 
-    async def _call_roll(self) -> None:
-        async with self._calling_roll:
+    async def _list_workers(self) -> None:
+        async with self._listing_workers:
             try:
                 if self._client.status != "running":
                     raise ConnectionError

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from rtcbuild.bundles.diff import FIGURES, Change, Value
-from rtcbuild.report.tables import Table, as_markdown, as_text, counted, markdown_text, percent, printable
+from rtcbuild.report.tables import TextTable, as_markdown, as_text, counted, markdown_text, percent, printable
 
 _TITLES = {
     "kernels": "Kernels",
@@ -41,7 +41,7 @@ def changes_text(old: str, new: str, changes: Sequence[Change], failures: Sequen
 def changes_markdown(old: str, new: str, changes: Sequence[Change], failures: Sequence[Change]) -> str:
     parts = [f"### From {markdown_text(old)} to {markdown_text(new)}: {_verdict(changes)}"]
     for title, table in _sections(changes, failures):
-        shown = Table(table.header, table.rows[:_MARKDOWN_ROWS], table.numbers_from, table.numbers_to)
+        shown = TextTable(table.header, table.rows[:_MARKDOWN_ROWS], table.numbers_from, table.numbers_to)
         parts += [f"#### {title}", as_markdown(shown)]
         if len(table.rows) > _MARKDOWN_ROWS:
             parts.append(f"And {len(table.rows) - _MARKDOWN_ROWS:,} more.")
@@ -54,7 +54,7 @@ def _verdict(changes: Sequence[Change]) -> str:
     return f"{counted(len(changes), 'change')}, {sum(change.worse for change in changes):,} for the worse"
 
 
-def _sections(changes: Sequence[Change], failures: Sequence[Change]) -> Iterator[tuple[str, Table]]:
+def _sections(changes: Sequence[Change], failures: Sequence[Change]) -> Iterator[tuple[str, TextTable]]:
     failed = set(failures)
     for kind, title in _TITLES.items():
         found = sorted((c for c in changes if c.kind == kind), key=lambda c: (c not in failed, not c.worse))
@@ -72,7 +72,7 @@ def _sections(changes: Sequence[Change], failures: Sequence[Change]) -> Iterator
         header = [name for name, cells in columns.items() if any(cells)]
         rows = list(zip(*(columns[name] for name in header), strict=True))
         last = header.index("by" if "by" in header else "new")
-        yield title, Table(header, rows, header.index("old"), last + 1 if numeric else 0)
+        yield title, TextTable(header, rows, header.index("old"), last + 1 if numeric else 0)
 
 
 def _value(kind: str, value: Value) -> str:

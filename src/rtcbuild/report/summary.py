@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rtcbuild.bundles.contents import Contents, Kernel, code_bytes, listed, stored_bytes
-from rtcbuild.bundles.coverage import Coverage, GpuModel, Service, Version, gpus_of_interest
+from rtcbuild.bundles.contents import Contents, StoredKernel, code_bytes, listed, stored_bytes
+from rtcbuild.bundles.coverage import Coverage, GpuModel, GpuSupport, Version, gpus_of_interest
 from rtcbuild.bundles.occupancy import limited_by
 from rtcbuild.bundles.writer import target_order
-from rtcbuild.report.tables import Table, as_text, counted, figure, percent, printable, size
+from rtcbuild.report.tables import TextTable, as_text, counted, figure, percent, printable, size
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import describe_capability
 
@@ -40,11 +40,11 @@ def summarise(contents: Contents, patterns: Sequence[str] = (), driver: Version 
     }
 
 
-def _gpu(gpu: GpuModel, service: Service) -> dict[str, Any]:
+def _gpu(gpu: GpuModel, service: GpuSupport) -> dict[str, Any]:
     return {"capability": gpu.label, "name": gpu.name, **_service(service), "missing": service.missing}
 
 
-def _service(service: Service) -> dict[str, Any]:
+def _service(service: GpuSupport) -> dict[str, Any]:
     return {
         "status": service.status,
         "kind": service.kind,
@@ -54,7 +54,7 @@ def _service(service: Service) -> dict[str, Any]:
     }
 
 
-def _kernel(kernel: Kernel, stored: Mapping[Image, float]) -> dict[str, Any]:
+def _kernel(kernel: StoredKernel, stored: Mapping[Image, float]) -> dict[str, Any]:
     record = kernel.record
     return {
         "name": record.name,
@@ -88,7 +88,7 @@ def summary_text(summary: Summary, *, images: bool = True) -> str:
     return "\n\n".join([printable(title), *(as_text(table) for table in tables if table.rows)])
 
 
-def _images_table(images: Sequence[Mapping[str, Any]]) -> Table:
+def _images_table(images: Sequence[Mapping[str, Any]]) -> TextTable:
     fields = {"registers": "registers", "scalar_registers": "SGPRs", "shared_bytes": "shared", "stack_bytes": "stack"}
     fields |= {"spill_bytes": "spills", "max_threads": "max block"}
     if all(image["scalar_registers"] is None for image in images):
@@ -104,7 +104,7 @@ def _images_table(images: Sequence[Mapping[str, Any]]) -> Table:
         ]
         for image in images
     ]
-    return Table(["variant", "target", "driver", *fields.values(), "occupancy", "note"], rows, 2, len(fields) + 4)
+    return TextTable(["variant", "target", "driver", *fields.values(), "occupancy", "note"], rows, 2, len(fields) + 4)
 
 
 def oldest_driver(described: Mapping[str, Any]) -> str | None:
@@ -119,7 +119,7 @@ def _note(image: Mapping[str, Any]) -> str:
     return f"limited by {image['limited_by']}" if image["limited_by"] else ""
 
 
-def _kernels_table(kernels: Sequence[Mapping[str, Any]]) -> Table:
+def _kernels_table(kernels: Sequence[Mapping[str, Any]]) -> TextTable:
     rows = [
         [
             kernel["name"],
@@ -131,10 +131,10 @@ def _kernels_table(kernels: Sequence[Mapping[str, Any]]) -> Table:
         ]
         for kernel in kernels
     ]
-    return Table(["kernel", "variants", "images", "code", "in the file", "call"], rows, 1, 5)
+    return TextTable(["kernel", "variants", "images", "code", "in the file", "call"], rows, 1, 5)
 
 
-def _gpus_table(gpus: Sequence[Mapping[str, Any]]) -> Table:
+def _gpus_table(gpus: Sequence[Mapping[str, Any]]) -> TextTable:
     rows = [
         [
             gpu["capability"],
@@ -145,4 +145,4 @@ def _gpus_table(gpus: Sequence[Mapping[str, Any]]) -> Table:
         ]
         for gpu in gpus
     ]
-    return Table(["capability", "GPUs", "runs", "oldest driver", ""], rows)
+    return TextTable(["capability", "GPUs", "runs", "oldest driver", ""], rows)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Rows of text. The columns from `numbers_from` to before `numbers_to` are aligned right."""
 
     header: Sequence[str]
@@ -27,7 +27,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def as_text(table: Table) -> str:
+def as_text(table: TextTable) -> str:
     """Return a table with one line for each row, however narrow the terminal, so that `grep` works on it."""
     lines = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
@@ -39,7 +39,7 @@ def as_text(table: Table) -> str:
     return "\n".join("  ".join(pad(*cell) for cell in enumerate(line)).rstrip() for line in lines)
 
 
-def as_markdown(table: Table) -> str:
+def as_markdown(table: TextTable) -> str:
     rule = ["---:" if table.is_number(column) else "---" for column in range(len(table.header))]
     lines = [table.header, rule, *([markdown_text(cell) for cell in row] for row in table.rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
