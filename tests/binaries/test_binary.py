@@ -40,7 +40,7 @@ def test_each_target_gets_its_file_as_it_is_with_nvccs_figures(build):
     assert targets(ops) == ["compute_80", "sm_90"]
     assert (image.registers, image.max_threads) == (int(re.search(r"Used (\d+) reg", said)[1]), 256)
     assert (image.spill_bytes, image.stack_bytes, image.shared_bytes) == (0, 0, 0)
-    assert image.code.startswith(cubin())
+    assert image.code == cubin()
     release = re.search(rb"release (\d+)\.(\d+)", ptx())
     assert (image.min_driver, ops.lookup("k", (8, 6)).min_driver) == (
         (int(release[1]), 0),
@@ -52,7 +52,7 @@ def test_each_target_gets_its_file_as_it_is_with_nvccs_figures(build):
 def test_lone_fatbin_names_its_own_targets(build, mode):
     ops = build("binary: k.fatbin" + SCALE, {"k.fatbin": fatbin(mode)})
     assert targets(ops) == ["compute_80", "sm_80", "sm_90a"]
-    assert ops.lookup("k", (8, 0)).code.startswith(by_nvcc("-cubin -arch=sm_80")[0])
+    assert ops.lookup("k", (8, 0)).code == by_nvcc("-cubin -arch=sm_80")[0]
 
 
 def test_archs_choose_among_a_fatbins_targets(build):
@@ -70,7 +70,7 @@ def test_lone_cubin_names_its_own_target(build, target):
 )
 def test_amd_code_object_is_read(build, hsaco, wrap):
     image = build("binary: k.co" + MIXED, {"k.co": wrap(hsaco)}).lookup("k", "gfx942")
-    assert (image.shared_bytes, image.code.startswith(hsaco)) == (4 * 64, True)
+    assert (image.shared_bytes, image.code) == (4 * 64, hsaco)
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16"])
@@ -163,6 +163,12 @@ def test_spec_is_held_to_the_file(build, make, keys, words):
 def test_wrong_file_is_named_with_its_fault(build, binary, make, words):
     with pytest.raises((rtcbuild.SpecError, rtcbuild.CompileError), match=rf"(?s)kernels\.yaml:\d+.*{words}"):
         build(f"binary: {binary}" + SCALE, {"k.bin": make()})
+
+
+def test_block_other_than_the_one_that_the_code_requires_is_warned_of(build, caplog):
+    keys = "binary: k.ptx" + SCALE.replace("size: n", "grid: 1, block: 64")
+    build(keys, {"k.ptx": BY_HAND.replace("maxntid", "reqntid")})
+    assert "the block has 64 threads, but the code was compiled for exactly (128, 1, 1)" in caplog.text
 
 
 def test_new_file_is_taken_in_and_never_written_over(project, tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Iterable, Iterator, Sequence, Set
 
 from rtcbuild.builder.hints import how_to_pass
@@ -150,6 +151,8 @@ def _problems(one: BuiltImage) -> Iterator[str]:
         else:
             cause, remedy = f"with {image.registers} registers a thread there fit", f"add __launch_bounds__({block})"
         yield f"the block has {block} threads, but {cause} only {image.max_threads}; use a smaller block, or {remedy}"
+    elif (exact := one.piece.function.resources.block) and block and block != math.prod(exact):
+        yield f"the block has {block} threads, but the code was compiled for exactly {exact}; set `block` to that"
     if one.dynamic_shared and (limit := occupancy.max_shared(one.piece.request.job.target)):
         static = image.shared_bytes or 0
         if static + one.dynamic_shared > limit:

@@ -291,5 +291,6 @@ def _cache_entry(unit: Unit, module: Module) -> bytes:
     symbols = variables.variables_of(module.code)
     if symbols and unit.shifts:
         return _APART
-    code = variables.tagged(module.code, unit.requests[0].origin_digest) if symbols else module.code
+    tag = symbols and unit.compiler.name != "binary"  # A binary is its own source, so its bytes tell it from others.
+    code = variables.tagged(module.code, unit.requests[0].origin_digest) if tag else module.code
     return json.dumps({**module.to_json(), "variables": symbols}).encode() + b"\n" + code

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from rtcbuild.binaries import containers, images
@@ -35,14 +36,26 @@ class _ImageFacts:
     parameters: Mapping[str, Sequence[int]]
     variables: Mapping[str, int]
 
+    def matches(self, name: str, among: Mapping[str, object]) -> list[str]:
+        """Return the symbols that a symbol or a C++ name stands for."""
+        found = [name] if name in among else self._by_name.get(name.replace(" ", "").removeprefix("::"), [])
+        return [symbol for symbol in found if symbol in among]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for symbol in (*self.resources, *self.variables):
+            found.setdefault(symbols.source_name(symbol).replace(" ", ""), []).append(symbol)
+        return found
+
 
 def read_job(compiler: Compiler, job: Job) -> Module:
     """Return the module for a job whose one `link` file is the code itself. Raises CompileFailure."""
     with _about(job.name):
-        found = _contents_for((job.root / job.link[0]).read_bytes(), job.name, job.target)
+        found = _facts_for((job.root / job.link[0]).read_bytes(), job.name, job.target)
         # A linker's fatbin has an image for each of its sources.
         wanted = job.entries[0].expression if job.entries else ""
-        module = _module(next((one for one in found if _matches(wanted, one.resources)), found[0]), job.entries)
+        module = _module(next((one for one in found if one.matches(wanted, one.resources)), found[0]), job.entries)
         if job.target.kind == "ptx" and (linker_version(compiler) or ()) >= module.cuda:
             try_assembling(compiler, module.code, job.target)
     return module
@@ -51,13 +64,13 @@ def read_job(compiler: Compiler, job: Job) -> Module:
 def read_module(code: bytes, target: Target, entries: Sequence[Entry]) -> Module:
     """Describe one finished cubin, PTX or AMD code object. Raises CompileFailure."""
     with _about("the compiled code"):
-        return _module(_contents(code, target), entries)
+        return _module(_facts(code, target), entries)
 
 
 def entries_in(path: Path, name: str, target: Target) -> list[str]:
     """Return an `entry` for each kernel that a file has for a target: its C++ name, or its symbol if that is shared."""
     with _about(name):
-        kernels = [symbol for one in _contents_for(path.read_bytes(), name, target) for symbol in one.resources]
+        kernels = [symbol for one in _facts_for(path.read_bytes(), name, target) for symbol in one.resources]
     by_name: dict[str, list[str]] = {}
     for symbol in sorted(set(kernels)):
         by_name.setdefault(symbols.source_name(symbol), []).append(symbol)
@@ -77,7 +90,7 @@ def _about(name: str) -> Iterator[None]:
         raise CompileFailure(named, failure.log, failure.advice, failure.entry) from None
 
 
-def _contents_for(data: bytes, name: str, target: Target) -> list[_ImageFacts]:
+def _facts_for(data: bytes, name: str, target: Target) -> list[_ImageFacts]:
     stored = [image for image in containers.images_in(data, name) if not image.is_lto]
     # Not every cubin shows its `a` or `f`, and one that needs none loses nothing by being given it.
     plain = Target(target.name.rstrip("af")) if target.suffix else target
@@ -85,12 +98,12 @@ def _contents_for(data: bytes, name: str, target: Target) -> list[_ImageFacts]:
     if not fitting:
         has = listing(dict.fromkeys(image.target.name for image in stored)) if stored else "no GPU"
         raise BinaryError(f"is for {has}, and not for {target}; correct the target, or name another file")
-    return [_contents(image.read(), target) for image in fitting]
+    return [_facts(image.read(), target) for image in fitting]
 
 
-def _contents(code: bytes, target: Target) -> _ImageFacts:
+def _facts(code: bytes, target: Target) -> _ImageFacts:
     if target.kind == "ptx":
-        return _ptx_contents(code.rstrip(b"\0"))
+        return _ptx_facts(code.rstrip(b"\0"))
     if images.format_of(code) != target.kind:
         raise images.cut_short()
     if not check_whole(code):
@@ -102,7 +115,7 @@ def _contents(code: bytes, target: Target) -> _ImageFacts:
     return _ImageFacts(code, (images.cubin_cuda(code), 0), resources, cubin.parameter_sizes(code, resources), variables)
 
 
-def _ptx_contents(code: bytes) -> _ImageFacts:
+def _ptx_facts(code: bytes) -> _ImageFacts:
     # What people write is not laid out as a compiler's is.
     text = re.sub(r"(?m)^[ \t]+|(?<=[;}])[ \t]*(?=\.(?:visible|weak|extern|entry|func))", "\n", _bare(code))
     if text.count("{") != text.count("}") or not text.rstrip().endswith(("}", ";", '"', *"0123456789")):
@@ -119,20 +132,20 @@ def _bare(code: bytes) -> str:
     return without_comments(code.decode(errors="replace"))
 
 
-def _module(contents: _ImageFacts, entries: Sequence[Entry]) -> Module:
-    functions = tuple(_function(contents, entry, index) for index, entry in enumerate(entries))
-    return Module(code=contents.code, functions=functions, cuda=contents.cuda)
+def _module(facts: _ImageFacts, entries: Sequence[Entry]) -> Module:
+    functions = tuple(_function(facts, entry, index) for index, entry in enumerate(entries))
+    return Module(code=facts.code, functions=functions, cuda=facts.cuda)
 
 
-def _function(contents: _ImageFacts, entry: Entry, index: int) -> Function:
-    symbol = _symbol(entry.expression, contents.resources, "kernel", index)
-    refuse_grid_of_clusters(entry.expression, contents.resources[symbol], index)
-    variables = [_symbol(name, contents.variables, "variable", index) for name in entry.variables]
+def _function(facts: _ImageFacts, entry: Entry, index: int) -> Function:
+    symbol = _symbol(facts, entry.expression, facts.resources, "kernel", index)
+    refuse_grid_of_clusters(entry.expression, facts.resources[symbol], index)
+    variables = [_symbol(facts, name, facts.variables, "variable", index) for name in entry.variables]
     return Function(
         symbol=symbol,
-        parameters=symbols.typed(symbol, list(map(_opaque, contents.parameters[symbol]))),
-        variables=tuple((name, _opaque(contents.variables[name])) for name in variables),
-        resources=contents.resources[symbol],
+        parameters=symbols.typed(symbol, list(map(_opaque, facts.parameters[symbol]))),
+        variables=tuple((name, _opaque(facts.variables[name])) for name in variables),
+        resources=facts.resources[symbol],
     )
 
 
@@ -140,8 +153,8 @@ def _opaque(size: int) -> CType:
     return CType("opaque", size, min(size & -size, 16) or 1)
 
 
-def _symbol(name: str, known: Mapping[str, object], kind: str, index: int) -> str:
-    matches = _matches(name, known)
+def _symbol(facts: _ImageFacts, name: str, known: Mapping[str, object], kind: str, index: int) -> str:
+    matches = facts.matches(name, known)
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -152,10 +165,3 @@ def _symbol(name: str, known: Mapping[str, object], kind: str, index: int) -> st
         problem = f"it has no {kind} '{name}'{suggestion(name, names) if more else ''}"
         advice = f"It has {', '.join(names[:_MOST_LISTED]) or 'none'}{more}."
     raise CompileFailure.saying(problem, advice=advice, entry=index)
-
-
-def _matches(name: str, known: Mapping[str, object]) -> list[str]:
-    if name in known:
-        return [name]
-    wanted = name.replace(" ", "").removeprefix("::")
-    return [symbol for symbol in known if symbols.source_name(symbol).replace(" ", "") == wanted]

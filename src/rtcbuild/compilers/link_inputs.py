@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from rtcbuild.binaries import containers, images
@@ -61,12 +62,19 @@ def read_link_input(name: str, data: bytes, target: Target, cuda: int) -> LinkIn
 
 def cuda_of_files(paths: Iterable[Path]) -> int | None:
     """Return the newest major version of CUDA that made any of some files. What is wrong with one is told later."""
-    found = []
+    found = [0]
     for path in paths:
         with suppress(OSError, BinaryError, CompileFailure):
-            if is_compiled(path.name, data := path.read_bytes()):
-                found += [_cuda_of(part[0]) for part in _parts(path.name, data) if part]
-    return max(found, default=None)
+            found.append(_cuda_of_file(path, path.stat().st_ctime_ns))
+    return max(found) or None
+
+
+@lru_cache(maxsize=256)
+def _cuda_of_file(path: Path, changed_ns: int) -> int:
+    """Many kernels may link one large archive."""
+    if not is_compiled(path.name, data := path.read_bytes()):
+        return 0
+    return max(_cuda_of(part[0]) for part in _parts(path.name, data) if part)
 
 
 def _cuda_of(image: StoredImage) -> int:

@@ -6,7 +6,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
+from rtcbuild.compilers.diagnostics import CompileFailure
 from rtcbuild.compilers.elf import malformed
 from rtcbuild.compilers.jobs import Resources
 
@@ -92,7 +94,11 @@ def parameter_sizes(text: str) -> dict[str, list[int]]:
 
 
 def variable_sizes(text: str) -> dict[str, int]:
-    return dict(_declared(text, space.end()) for space in _IN_MEMORY.finditer(text))
+    found = {}
+    for space in _IN_MEMORY.finditer(text):
+        with suppress(CompileFailure):  # It matters only if a spec names the variable, and then that is told.
+            name, found[name] = _declared(text, space.end())
+    return found
 
 
 def _declared(text: str, at: int) -> tuple[str, int]:
