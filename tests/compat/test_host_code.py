@@ -26,7 +26,7 @@ def expected(tmp_path_factory):
     output = tmp_path_factory.mktemp("oracle") / "main.ptx"
     succeeded(run(installed("nvcc").path, *OPTIONS, "-ptx", APPLICATION / "main.cu", "-o", output))
     values = stored(output.read_text())
-    assert len(set(values)) == 21
+    assert len(set(values)) == 27
     return values
 
 

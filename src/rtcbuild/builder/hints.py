@@ -9,7 +9,6 @@ from rtcbuild.builder.requests import ImageRequest
 from rtcbuild.builder.units import Unit
 from rtcbuild.compilers.advice import UNDEFINED
 from rtcbuild.compilers.diagnostics import Diagnostic
-from rtcbuild.compilers.parameter_names import ParameterNames
 from rtcbuild.spec.messages import listing
 from rtcbuild.spec.model import Kernel
 from rtcbuild.text import cxx
@@ -47,6 +46,8 @@ def for_entry(unit: Unit, problem: str) -> str:
     kernel = unit.requests[0].variant.kernel
     if "__global__ function" not in problem:
         return ""
+    from rtcbuild.compilers.parameter_names import ParameterNames  # Only a failed build pays for the import.
+
     found = ParameterNames("\n".join([unit.job.source, *unit.includes.texts()])).functions
     defined = f" The source defines {listing(found)}." if found else ""
     if kernel.template and not kernel.entry:

@@ -49,7 +49,7 @@ _PARENTHESES = re.compile(r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
 
 @dataclass(frozen=True, eq=False)
 class Declaration:
-    """A declaration in a namespace or a class. It is "other" if a macro makes it, or if its head does not parse."""
+    """A declaration in a namespace or a class. It is "other" if a macro makes it, or its head is not certain."""
 
     kind: Kind
     start: int
@@ -59,6 +59,7 @@ class Declaration:
     owner: str = ""  # The class or namespace that qualifies the name.
     specialises: bool = False
     members: tuple[Declaration, ...] = ()
+    is_whole: bool = True  # It closes the brackets that it opens.
     parameters: tuple[str, ...] | None = None  # A function's, if each has a name.
 
 
@@ -68,6 +69,8 @@ class MacroRoles:
 
     attributes: frozenset[str] = _ATTRIBUTES | _ATTRIBUTES_WITH_ARGUMENTS
     statements: frozenset[str] = frozenset()  # They stand for whole declarations, or open or close a namespace.
+    opening: frozenset[str] = frozenset()  # Those of them that leave a class or a function open,
+    closing: frozenset[str] = frozenset()  # and those that close anything.
     with_arguments: frozenset[str] = _ATTRIBUTES_WITH_ARGUMENTS
     defined: frozenset[str] = frozenset()
 
@@ -78,24 +81,38 @@ class MacroRoles:
             return all(word in known or word in _SPECIFIERS for body in bodies for word in body.split())
 
         def is_statement(definitions: list[Macro], known: set[str]) -> bool:
-            ends = [_PARENTHESES.sub(" ", macro.body).split()[-1:] for macro in definitions]
-            return any(last in known or last.endswith((";", "{", "}")) for end in ends for last in end)
+            return any(last in known or last.endswith((";", "{", "}")) for last in map(_last_word, definitions))
+
+        def depth(macro: Macro) -> int:
+            return macro.body.count("{") - macro.body.count("}")
+
+        def opens(definitions: list[Macro], known: set[str]) -> bool:
+            scopes = [(macro, re.findall(r"\b(?:namespace[\w\s:]*|extern\s*)\{", macro.body)) for macro in definitions]
+            return any(depth(macro) > len(found) or _last_word(macro) in known for macro, found in scopes)
 
         with_arguments = {name for name, found in macros.definitions.items() if found[0].takes_arguments}
+        statements = macros.those_where(is_statement, ["_Pragma"])
+        opening = macros.those_where(opens)
         return cls(
-            attributes=frozenset(macros.those_where(is_attribute, cls.attributes)),
-            statements=frozenset(macros.those_where(is_statement)),
+            attributes=frozenset(macros.those_where(is_attribute, cls.attributes) - statements),
+            statements=frozenset(statements | opening),
+            opening=frozenset(opening),
+            closing=frozenset(macros.those_where(lambda found, _: any(depth(macro) < 0 for macro in found))),
             with_arguments=cls.with_arguments | with_arguments,
             defined=frozenset(macros.definitions),
         )
 
 
+def _last_word(macro: Macro) -> str:
+    return "".join(_PARENTHESES.sub(" ", macro.body).split()[-1:])
+
+
 def declarations(file: Preprocessed, roles: MacroRoles) -> tuple[Declaration, ...]:
     """Return the declarations in all of a file's namespaces, in order."""
-    return tuple(_Reader(file, roles).read())
+    return tuple(_DeclarationReader(file, roles).read())
 
 
-def is_balanced(code: str) -> bool:
+def _is_balanced(code: str) -> bool:
     return code.count("{") == code.count("}") and code.count("(") == code.count(")")
 
 
@@ -104,7 +121,7 @@ def _parser() -> Parser:
     return Parser(Language(tree_sitter_cuda.language()))
 
 
-class _Reader:
+class _DeclarationReader:
     def __init__(self, file: Preprocessed, roles: MacroRoles) -> None:
         self._file, self._roles = file, roles
         with_literals = cxx.skeleton(file.text, keep_literals=True)
@@ -113,6 +130,7 @@ class _Reader:
             bytearray(re.sub(r"[^\0-\x7f]", "_", text), "ascii") for text in (with_literals, file.code)
         )
         self._calls: dict[int, int] = {}  # Where each macro that is a statement starts, by where it ends.
+        self._alternatives: list[int] = []  # Where the conditionals start that have a hidden branch.
         self._other_endings: dict[int, int] = {}  # Where hidden branches end that finish the same declaration.
 
     def read(self) -> Iterator[Declaration]:
@@ -126,7 +144,7 @@ class _Reader:
         self._shown[start:end] = self._shown_code[start:end] = b" " * (end - start)
 
     def _hide_macros(self) -> None:
-        code, roles, end = self._file.code, self._roles, 0
+        code, roles, end, unclosed = self._file.code, self._roles, 0, 0
         for match in _NAME.finditer(code):
             name = match[0].rstrip("( \t\n")
             if match.start() < end or (name not in roles.attributes and name not in roles.statements):
@@ -138,7 +156,11 @@ class _Reader:
             else:
                 continue
             self._hide(match.start(), end)
-            if name in roles.statements:
+            if name in roles.opening or (unclosed and name in roles.closing):
+                # The parser sees a block, and does not take what it holds for a namespace's declarations.
+                self._shown[end - 1] = self._shown_code[end - 1] = ord("{" if name in roles.opening else "}")
+                unclosed += 1 if name in roles.opening else -1
+            elif name in roles.statements:
                 self._shown[end - 1] = self._shown_code[end - 1] = ord(";")
                 self._calls[end] = match.start()
 
@@ -148,10 +170,11 @@ class _Reader:
             if conditional[0].rest.strip() == "0":
                 self._hide(*branches.pop(0))
             texts = [self._shown_code[start:end].decode().rstrip() for start, end in branches]
-            if not all(is_balanced(text) and text[-1:] in ("", ";", "}") for text in texts):
+            if not all(_is_balanced(text) and text[-1:] in ("", ";", "}") for text in texts):
                 for branch in branches[1:]:
                     self._hide(*branch)
-                if len({re.sub(r"[^;{}]", "", text) for text in texts}) == 1 and not is_balanced(texts[0]):
+                    self._alternatives.append(branches[0][0] + len(texts[0]) - len(texts[0].lstrip()))
+                if len({re.sub(r"[^;{}]", "", text) for text in texts}) == 1 and not _is_balanced(texts[0]):
                     self._other_endings[branches[0][0] + len(texts[0])] = branches[-1][1]
 
     def _within(self, scope: Node, floor: int) -> Iterator[Declaration]:
@@ -165,7 +188,7 @@ class _Reader:
                 continue
             elif node.end_byte in self._calls and node.end_byte - node.start_byte == 1:
                 yield Declaration("other", self._calls[node.end_byte], node.end_byte, node.end_byte)
-            elif node.is_error or (scope.type == "ERROR" and not _is_whole(node)):
+            elif node.is_error or (scope.type == "ERROR" and not _is_declaration(node)):
                 continue
             elif node.is_named and node.type != "access_specifier":
                 yield self._declaration(node, self._start(floor, node.start_byte))
@@ -202,12 +225,13 @@ class _Reader:
         head_end = next((n.start_byte for n in node.children if n == body or n.type == "field_initializer_list"), end)
         names = tuple(found.name for found in declarators if found.name)
         by_macro = not self._roles.defined.isdisjoint(names) or (first.name.isupper() and _lacks_type(node, first))
-        if kind == "other" or by_macro or _has_error(outer, head_end) or not self._ends_rightly(body):
-            return Declaration("other", start, end, end)
+        has_other_head = any(start <= position < head_end for position in self._alternatives)
+        if kind == "other" or by_macro or has_other_head or _has_error(outer, head_end) or not self._ends_rightly(body):
+            return Declaration("other", start, end, end, is_whole=_is_balanced(self._shown_code[start:end].decode()))
         members = tuple(self._within(body, body.start_byte + 1)) if kind == "class" and body else ()
         listed = None if first.parameters is None else _parameter_names(first.parameters, text)
         specialises |= first.has_arguments
-        return Declaration(kind, start, end, head_end, names, first.owner, specialises, members, listed)
+        return Declaration(kind, start, end, head_end, names, first.owner, specialises, members, True, listed)
 
     def _ends_rightly(self, body: Node | None) -> bool:
         """An error may have led the parser to end a body too soon, or to take in what follows it."""
@@ -227,7 +251,7 @@ def _closing(code: str, start: int) -> int:
     return len(code)
 
 
-def _is_whole(node: Node) -> bool:
+def _is_declaration(node: Node) -> bool:
     return node.type in _KINDS or node.type in _WRAPPERS or node.type == "expression_statement"
 
 

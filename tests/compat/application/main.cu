@@ -60,6 +60,34 @@ constexpr int kTable[] = {31, 32};
 const int kLast = kTable[1];
 typedef enum : int { kFirst = 40, kSecond } Order;
 
+// Macros that make host code beside what must stay.
+template <class T> constexpr int kLanes = 90;
+#define LANES(type, count) template <> constexpr int kLanes<type> = count; void show(type) { std::cout << count; }
+LANES(int, 91)
+#define FIELDS int first, second; void clear() { throw 0; }
+struct Fields { FIELDS char rest[92]; };
+#define BEGIN_RECORD(name) struct name {
+#define END_RECORD };
+BEGIN_RECORD(Record)
+  char never_named[103];
+END_RECORD
+#define PACKED _Pragma("pack(push, 1)")
+PACKED
+void refuse() { throw 0; }
+struct Packed { char bytes[101]; int number; };
+#pragma pack(pop)
+#define REGISTER(name) static std::map<int, int> name##_table;
+REGISTER(traps)
+
+struct Owner { __host__ ~Owner() {} };
+
+#ifdef NOT_DEFINED
+int on_the_host() { throw 0;
+#else
+__device__ int pick(double) { return 6;
+#endif
+}
+
 // Named only by pasting.
 struct Lanes4 { static constexpr int value = 50; };
 #define JOIN(a, b) a##b
@@ -123,6 +151,12 @@ __global__ void __launch_bounds__(kTile + 2) traps(volatile int* out, const floa
   out[18] = __LINE__;
   out[19] = line_of_header();
   out[20] = sizeof(uint) + std::numeric_limits<uint8_t>::max() + (FLT_MAX > 0);
+  out[21] = kLanes<int>;
+  out[22] = sizeof(Fields);
+  out[23] = sizeof(Record);
+  out[24] = sizeof(Packed);
+  out[25] = 110 + std::is_trivially_copyable_v<Owner>;
+  out[26] = pick(1.0);
 }
 
 void launch_traps(int* out) { traps<<<1, 1>>>(out, nullptr, Shape(3)); }

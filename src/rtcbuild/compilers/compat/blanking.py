@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
-from rtcbuild.compilers.compat.host_code import Cut
+from rtcbuild.compilers.compat.host_code import Omission
 from rtcbuild.text.directives import Preprocessed
 
 # These act on the text that follows them, wherever they are.
@@ -14,7 +14,7 @@ _LASTING = re.compile(r"if|el|endif|define|undef|line|error|pragma\s+(pack|push_
 _VISIBLE = re.compile(r"[^\n\\]|\\(?!\n)")  # A macro's definition needs its last backslashes.
 
 
-def blanked(file: Preprocessed, cuts: Sequence[Cut], replace_include: Callable[[str], str | None]) -> str:
+def blanked(file: Preprocessed, cuts: Sequence[Omission], replace_include: Callable[[str], str | None]) -> str:
     """`replace_include` gives the header to include instead of one, "" for none, or None to leave it."""
     text, starts = list(file.text), [directive.start for directive in file.directives]
     for cut in cuts:

@@ -9,7 +9,7 @@ from functools import partial
 
 from rtcbuild.compilers.compat import includes
 from rtcbuild.compilers.compat.blanking import blanked
-from rtcbuild.compilers.compat.host_code import Cut, HostCode
+from rtcbuild.compilers.compat.host_code import HostCode, Omission
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.diagnostics import CompileFailure
 from rtcbuild.compilers.jobs import Job
@@ -93,7 +93,7 @@ def _line(file: Preprocessed, position: int) -> int:
     return file.text.count("\n", 0, position) + 1
 
 
-def _unset_variables(unit: TranslationUnit, host: HostCode, cuts: Mapping[str, Sequence[Cut]]) -> Iterator[str]:
+def _unset_variables(unit: TranslationUnit, host: HostCode, cuts: Mapping[str, Sequence[Omission]]) -> Iterator[str]:
     """Yield a warning, as a compiler's log has them, for each variable that only the host code gave a value."""
     told = {name.rpartition("::")[2] for entry in unit.entries for name in entry.variables}
     for name, file in host.files.items():
@@ -107,7 +107,10 @@ def _unset_variables(unit: TranslationUnit, host: HostCode, cuts: Mapping[str, S
 
 
 def _about_cut_name(
-    failure: CompileFailure, unit: TranslationUnit, files: Mapping[str, Preprocessed], cuts: Mapping[str, Sequence[Cut]]
+    failure: CompileFailure,
+    unit: TranslationUnit,
+    files: Mapping[str, Preprocessed],
+    cuts: Mapping[str, Sequence[Omission]],
 ) -> str:
     """Explain an error about something that was left out."""
     said = failure.errors[0].text

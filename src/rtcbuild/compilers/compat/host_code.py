@@ -17,12 +17,12 @@ from functools import cached_property
 
 from rtcbuild.compilers.compat.signs import Signs, torch_stand_ins
 from rtcbuild.text import cxx
-from rtcbuild.text.declarations import Declaration, MacroRoles, declarations, is_balanced
+from rtcbuild.text.declarations import Declaration, MacroRoles, declarations
 from rtcbuild.text.directives import Macro, Macros, Preprocessed
 
 _CALLED = re.compile(r"(?<![\w.])(?<!->)(\w+)\s*[(<]")
 _LAMBDA_ANNOTATION = re.compile(r"(?<=\])[\s\w]+\(")
-_CLASS_KEY = frozenset({"struct", "union", "class"})
+_CLASS_KEYS = frozenset({"struct", "union", "class"})
 _LONGEST_PASTED = 128
 # One worker sees the same headers with each variant.
 _preprocessed = functools.lru_cache(4096)(Preprocessed)
@@ -30,7 +30,7 @@ _declarations = functools.lru_cache(4096)(declarations)
 
 
 @dataclass(frozen=True)
-class Cut:
+class Omission:
     """A stretch of a file to blank. If it is a function's body, a semicolon takes its place."""
 
     start: int
@@ -39,14 +39,16 @@ class Cut:
     is_body: bool = False
 
 
-class _Part:
+class _Candidate:
     """A declaration, with what its text says."""
 
-    def __init__(self, file: str, code: str, found: Declaration, signs: Signs, parent: _Part | None = None) -> None:
+    def __init__(
+        self, file: str, code: str, found: Declaration, signs: Signs, parent: _Candidate | None = None
+    ) -> None:
         self.file, self.found, self.parent, self._signs = file, found, parent, signs
         self.kind, self.names = found.kind, found.names
         self.head, self.body = code[found.start : found.body], code[found.body : found.end]
-        self.members = [_Part(file, code, member, signs, self) for member in found.members]
+        self.members = [_Candidate(file, code, member, signs, self) for member in found.members]
         if self.members:  # What is left of the body is the text between them.
             edges = [found.body, *(edge for member in found.members for edge in (member.start, member.end)), found.end]
             self.body = " ".join(code[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
@@ -55,16 +57,24 @@ class _Part:
     def head_words(self) -> set[str]:
         return self._signs.words(self.head)
 
+    @property
+    def first_word(self) -> str:
+        return "".join(cxx.WORD.findall(self.head)[:1])
+
     @cached_property
     def calls(self) -> set[str]:
         """The names that it may call."""
-        return self._signs.words(" ".join(_CALLED.findall(self.head if self.kind == "other" else self.body)))
+        return self._signs.words(" ".join(_CALLED.findall(self.body)))
 
     @cached_property
     def is_device(self) -> bool:
         if self.kind == "class":
             return self._signs.of_device(self.head + self.body) or any(member.is_device for member in self.members)
         return self._signs.of_device(_LAMBDA_ANNOTATION.sub("(", self.head) if self.kind == "other" else self.head)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.kind == "variable" and not self.head_words.isdisjoint(("const", "constexpr"))
 
     @property
     def shapes_class(self) -> bool:
@@ -76,11 +86,12 @@ class _Part:
     def has_host_head(self) -> bool:
         if self.kind == "class" and not self.found.specialises:
             return self._signs.of_host(self.head) or any(m.shapes_class and m.has_host_head for m in self.members)
-        return self._signs.of_host(self.head) or (self.kind == "function" and "__host__" in self.head_words)
+        return self._signs.of_host(self.head)
 
     @cached_property
     def has_host_body(self) -> bool:
-        return self.kind == "function" and self._signs.of_host(self.body)
+        is_defined = self.kind == "function" and bool(self.body)
+        return is_defined and ("__host__" in self.head_words or self._signs.of_host(self.body))
 
 
 class HostCode:
@@ -94,12 +105,12 @@ class HostCode:
         self._roles = MacroRoles.of(self._macros)
         fragments = self._fragments()
         self._parts = [
-            _Part(name, file.code, found, self._signs)
+            _Candidate(name, file.code, found, self._signs)
             for name, file in self.files.items()
             if name not in fragments
             for found in _declarations(file, self._roles)
         ]
-        self._primaries: dict[str, list[_Part]] = {}
+        self._primaries: dict[str, list[_Candidate]] = {}
         for part in self._parts:
             if not (part.found.owner and part.kind != "alias") and not part.found.specialises:
                 for name in part.names:
@@ -110,9 +121,9 @@ class HostCode:
 
         self._named: set[str] = set()  # By the code that is kept.
         self._declared: set[str] = set()
-        self._kept: dict[_Part, bool] = {}  # Whether its body is too.
-        self._until_named: dict[str, list[_Part]] = {}
-        self._until_declared: dict[str, list[_Part]] = {}
+        self._kept: dict[_Candidate, bool] = {}  # Whether its body is too.
+        self._until_named: dict[str, list[_Candidate]] = {}
+        self._until_declared: dict[str, list[_Candidate]] = {}
         self._queue = list(self._parts)
         self._name([wanted, *(self.files[name].code for name in fragments), *self._text_between()])
         self._settle()
@@ -121,20 +132,19 @@ class HostCode:
         """Say whether the code that is kept has a word."""
         return word in self._named
 
-    def cuts(self) -> dict[str, list[Cut]]:
-        cuts: dict[str, list[Cut]] = {name: [] for name in self.files}
+    def cuts(self) -> dict[str, list[Omission]]:
+        cuts: dict[str, list[Omission]] = {name: [] for name in self.files}
         waiting = list(self._parts)
         while waiting:
             part = waiting.pop()
             if part not in self._kept:
-                cuts[part.file].append(Cut(part.found.start, part.found.end, part.names))
+                cuts[part.file].append(Omission(part.found.start, part.found.end, part.names))
             elif not self._kept[part]:
-                cuts[part.file].append(Cut(part.found.body, part.found.end, part.names, is_body=True))
+                cuts[part.file].append(Omission(part.found.body, part.found.end, part.names, is_body=True))
             else:
                 waiting += part.members
-        used = set[str]().union(*(part.head_words for part in self._kept if part.kind == "other"))
-        for name, file in self.files.items():
-            cuts[name] += (cut for macro in file.macros if macro.name in used for cut in self._cuts_in(macro))
+        for name, cut in self._cuts_in_macros():
+            cuts[name].append(cut)
         return cuts
 
     def _fragments(self) -> set[str]:
@@ -178,18 +188,18 @@ class HostCode:
                 if not any(part.is_device for part in parts) and all(map(self._is_host, defined)):
                     (self._host_functions if parts[0].kind in ("function", "variable") else self._host_types).add(name)
 
-    def _is_host(self, part: _Part) -> bool:
+    def _is_host(self, part: _Candidate) -> bool:
         return self._has_host_head(part) or self._has_host_body(part)
 
-    def _has_host_head(self, part: _Part) -> bool:
+    def _has_host_head(self, part: _Candidate) -> bool:
         if part.kind == "class" and not part.found.specialises:
             return part.has_host_head  # A template's parameter may share its name with a host type.
         return part.has_host_head or not self._host_types.isdisjoint(part.head_words)
 
-    def _has_host_body(self, part: _Part) -> bool:
-        if part.has_host_body or (part.kind in ("function", "other") and part.calls & self._host_functions):
-            return True
-        return part.kind == "function" and not self._host_types.isdisjoint(cxx.WORD.findall(part.body))
+    def _has_host_body(self, part: _Candidate) -> bool:
+        if part.kind != "function" or part.has_host_body:
+            return part.has_host_body
+        return bool(part.calls & self._host_functions or self._host_types.intersection(cxx.WORD.findall(part.body)))
 
     def _settle(self) -> None:
         while self._queue:
@@ -200,14 +210,12 @@ class HostCode:
             if any("##" in macro.body for macro in pasting):
                 self._name([name for name in self._until_named if _can_be_pasted(name, self._named)])
 
-    def _consider(self, part: _Part) -> None:
+    def _consider(self, part: _Candidate) -> None:
         found, words = part.found, part.head_words
         if part.is_device:
             return self._keep(part)
         if part.kind == "other":
-            # A macro that makes a class may make a specialisation. Its host functions are cut from its definition.
-            makes_class = not _CLASS_KEY.isdisjoint(words - set(cxx.WORD.findall(part.head)))
-            return self._keep(part) if makes_class or not self._is_host(part) or not is_balanced(part.head) else None
+            return None if self._is_only_host(part) else self._keep(part)
         if part.shapes_class:
             return self._keep(part, body=not self._has_host_body(part))
         if self._has_host_head(part):
@@ -215,8 +223,8 @@ class HostCode:
         if part.kind == "instantiation":
             is_device = any(primary.is_device for name in part.names for primary in self._primaries.get(name, ()))
             return self._keep(part) if is_device else None
-        is_constant = not {"const", "constexpr"}.isdisjoint(words)
-        if part.kind == "variable" and not is_constant:
+        hides_another = any(p.is_device or p.is_constant for name in part.names for p in self._primaries.get(name, ()))
+        if part.kind == "variable" and not part.is_constant and not hides_another:
             return None  # Device code cannot use it. If it stayed, it could, and would not see what the host put there.
         depends_on = (found.owner if part.kind != "alias" else "") or (part.names[0] if found.specialises else "")
         if not part.parent and depends_on in self._primaries and depends_on not in self._declared:
@@ -238,7 +246,17 @@ class HostCode:
         for name in part.names:
             self._until_named.setdefault(name, []).append(part)
 
-    def _keep(self, part: _Part, *, body: bool = True) -> None:
+    def _is_only_host(self, part: _Candidate) -> bool:
+        """Judge text that is not understood. A macro may make more than host code, so its definition is cut."""
+        words = set(cxx.WORD.findall(part.head))
+        if part.parent or ("template" in words and words & _CLASS_KEYS):
+            return False  # It may be a field, or a specialisation.
+        if not part.found.is_whole or words & self._roles.opening:
+            return False
+        names_host = words & self._host_types or self._host_functions.intersection(_CALLED.findall(part.head))
+        return bool(names_host) or self._signs.of_host(part.head, through_macros="{" in part.head)
+
+    def _keep(self, part: _Candidate, *, body: bool = True) -> None:
         self._kept[part] = body
         self._name([part.head, part.body] if body else [part.head])
         self._queue += part.members
@@ -253,23 +271,38 @@ class HostCode:
             self._named.add(word)
             self._queue += self._until_named.pop(word, ())
 
-    def _cuts_in(self, macro: Macro) -> Iterator[Cut]:
-        """Cut the launchers out of a macro that makes declarations, as when it makes each kernel with its own."""
-        offset = macro.end - len(macro.body)
+    def _cuts_in_macros(self) -> Iterator[tuple[str, Omission]]:
+        """Cut the host code out of the macros that make declarations, as when one makes a kernel and its launcher."""
+        others = [part for part in self._kept if part.kind == "other"]
+        used = set[str]().union(*(part.head_words for part in others))
+        macros = [(name, macro) for name, file in self.files.items() for macro in file.macros if macro.name in used]
+        made = {macro: self._made_by(macro) for _, macro in macros}
+        # A macro that is called where a declaration can stand. Any other may be a statement of a kernel.
+        outermost = {part.first_word for part in others if not part.parent}
+        while more := {p.first_word for m, parts in made.items() if m.name in outermost for p in parts} - outermost:
+            outermost |= more
+        for name, macro in macros:
+            offset, waiting = macro.end - len(macro.body), list(made[macro])
+            while waiting:
+                waiting += (part := waiting.pop()).members
+                start, end = offset + part.found.start, min(offset + part.found.end, macro.end)
+                if part.is_device:
+                    continue
+                if part.kind == "function":
+                    goes = not part.shapes_class and self._has_host_head(part)
+                elif part.kind == "instantiation":
+                    goes = not self._host_functions.isdisjoint(part.names)
+                else:
+                    goes = macro.name in outermost and part.kind != "class" and self._is_only_host(part)
+                if goes:
+                    yield name, Omission(start, end, ())
+                elif self._has_host_body(part):
+                    yield name, Omission(offset + part.found.body, end, (), is_body=True)
+
+    def _made_by(self, macro: Macro) -> list[_Candidate]:
         joined = re.sub(r"\s*##\s*", lambda match: "_" * len(match[0]), macro.body).replace("#", " ")
         file = Preprocessed(joined + "\n;")  # A last semicolon may be left to the macro's user.
-        waiting = [_Part("", file.code, found, self._signs) for found in declarations(file, self._roles)]
-        while waiting:
-            part = waiting.pop()
-            waiting += part.members
-            if part.kind == "instantiation":
-                is_host = not self._host_functions.isdisjoint(part.names)
-            else:
-                is_host = part.kind == "function" and not part.shapes_class and self._is_host(part)
-            if is_host and not part.is_device:
-                whole = part.kind == "instantiation" or self._has_host_head(part)
-                start = part.found.start if whole else part.found.body
-                yield Cut(offset + start, min(offset + part.found.end, macro.end), (), is_body=not whole)
+        return [_Candidate("", file.code, found, self._signs) for found in declarations(file, self._roles)]
 
 
 def _can_be_pasted(name: str, words: set[str]) -> bool:

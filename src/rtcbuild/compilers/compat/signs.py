@@ -26,7 +26,7 @@ _HOST = re.compile(
     rf"""
     (?<!operator)<<< | \b(?: throw(?!\s*\(\s*\)) | catch | FILE | stderr | stdout | pybind11 | PyObject )\b
     | (?<![\w.>]) (?: fprintf | snprintf | getenv | exit | abort | s?rand ) \s*\(
-    | \b (?: cuda[A-Z]\w+ | cu[A-Z][a-z]+[A-Z]\w+ ) (?<!_t) \s*\(
+    | \b (?: cuda(?!GridDependency|TriggerProgrammatic)[A-Z]\w+ | cu[A-Z][a-z]+[A-Z]\w+ ) (?<!_t) \s*\(
     | \b (?: cublas | cudnn | cufft | cusparse | cusolver | nccl | nvml | nvtx ) [A-Z]
     | \b (?: curandGenerator_t | MPI_ | py\s*:: | cub \s*::\s* Device[A-Z] )
     | \b std \s*::\s* (?: {_STD_TEMPLATES} | {_STD_OTHERS} | chrono | filesystem | any | regex | exception ) \b
@@ -37,7 +37,7 @@ _HOST = re.compile(
 )
 # By namespace, the names that are the host's where a source uses all of that namespace.
 _UNQUALIFIED = {
-    "std": rf"(?:{_STD_TEMPLATES})(?=\s*<\s*[A-Za-z_][\w:\s,*]*[<>])|(?:{_STD_OTHERS})\b",
+    "std": rf"(?:{_STD_TEMPLATES})(?=\s*<\s*[A-Za-z_][\w:\s,*]*[<>])|(?:{_STD_OTHERS})\b(?!\s*[;=\[])",
     "at|torch|c10": r"(?:Tensor|TensorList|TensorOptions|IntArrayRef|Scalar|Generator)\b",
 }
 _TORCH = re.compile(
@@ -75,8 +75,8 @@ class Signs:
         foreign = (word for word in words if word not in self._macros.definitions and not word.startswith("TORCH_"))
         return not _DEVICE.isdisjoint(words) or any(map(_DEVICE_MACRO.fullmatch, foreign))
 
-    def of_host(self, code: str) -> bool:
-        return self._shows(code, self._host_macros)
+    def of_host(self, code: str, *, through_macros: bool = True) -> bool:
+        return self._shows(code, self._host_macros if through_macros else set())
 
     def _shows(self, code: str, host_macros: set[str]) -> bool:
         if _HOST.search(code) or not host_macros.isdisjoint(cxx.WORD.findall(code)):

@@ -25,6 +25,8 @@ typedef long ssize_t;
 typedef struct ihipStream_t* cudaStream_t;
 enum cudaError_t { cudaSuccess };
 #elif defined(__CUDACC_RTC__)
+#undef __host__  // NVRTC refuses even the declaration of a host function.
+#define __host__
 #ifndef CUDART_VERSION  // Code tests it, and would take it for 0.
 #define CUDART_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
 #endif
