@@ -22,7 +22,7 @@ _NOT_STATE = re.compile(
     [$.] | __\w+__\. | __const[_.$] | __unnamed_         # What a compiler makes: literals,
     | _ZT[VIS] | .*\.kd$                                 # virtual tables and descriptors.
     | __cudart_ | __hip_ | __oc[lm] | _Z\d+__cccl_       # The constants of the toolkits,
-    | _ZN(?:\d+_INTERNAL_\w+?)?(?:4cuda|3cub|6thrust|4cute|7cutlass|10rtcb_probe|\d+__HIP_)\w  # and of the libraries.
+    | _ZN(?:\d+_INTERNAL_\w+?)?(?:2nv|4cuda|3cub|6thrust|4cute|7cutlass|10rtcb_probe|\d+__HIP_)\w  # and of libraries.
     """,
     re.VERBOSE,
 )
