@@ -8,6 +8,7 @@ to standard output.
 import argparse
 import compileall
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -124,9 +125,42 @@ def size(folder, args):
     yield row("  peak memory of the main process", large.megabytes, unit="MB", at_most=500)
 
 
+def cpu_seconds(function, *arguments):
+    """Return the processor time of the processes that a call starts, and of theirs."""
+    before = sum(os.times()[2:4])
+    function(*arguments)
+    return sum(os.times()[2:4]) - before
+
+
+def first_lookup(data):
+    started = time.perf_counter()
+    rtcbuild.load(data).lookup("op0_f32", (9, 0))
+    return 1000 * (time.perf_counter() - started)
+
+
+def whole_files(folder, args):
+    codes = [f"-gencode=arch={target.replace('sm', 'compute')},code={target}" for target in projects.TARGETS]
+    bundles = []
+    for kernels in args.kernels or (256, 1000):
+        spec = projects.whole_file(folder / f"whole{kernels}", kernels)
+        command = ["nvcc", "-fatbin", *codes, spec.with_name("ops.cu"), "-o", spec.with_name("ops.fatbin")]
+        rounds = args.rounds if kernels < 500 else 1
+        ours = median(rounds, cpu_seconds, build, spec, args.jobs)
+        theirs = median(rounds, cpu_seconds, subprocess.check_call, command)
+        yield row(f"a file of {kernels:,} kernels against nvcc -fatbin, CPU time", ours, theirs, at_most=1)
+        bundles.append((kernels, spec.parent / "build/kernels.rtcb"))
+    small = projects.whole_file(folder / "whole32", 32)
+    build(small, args.jobs)
+    base = median(21, first_lookup, small.parent / "build/kernels.rtcb")
+    for kernels, bundle in bundles:
+        taken = median(21, first_lookup, bundle)
+        yield row(f"  opening it and finding one of {kernels:,} against one of 32", taken, base, unit="ms", at_most=2)
+
+
 PARTS = {
     "small": partial(against_nvcc, "small", projects.SMALL),
     "cub": partial(against_nvcc, "CUB", projects.CUB),
+    "files": whole_files,
     "size": size,
     "cores": cores,
 }
@@ -136,6 +170,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=PARTS)
     parser.add_argument("--matrix", action="append", type=int, choices=(72, 288), help="images; default: both")
+    parser.add_argument("--kernels", action="append", type=int, help="for `files`; default: 256 and 1000")
     parser.add_argument("-j", "--jobs", type=int, default=default_jobs())
     parser.add_argument("--rounds", type=int, default=3, help="of the short measures, whose median is taken")
     parser.add_argument("--images", type=int, default=1000, help="for `cores` and `size`: a multiple of 100")

@@ -112,3 +112,36 @@ def _write(folder, template, targets, kernels):
     (folder / "k.cu.j2").write_text(template)
     (folder / "kernels.yaml").write_text(json.dumps({"archs": targets, "kernels": kernels}, indent=1))
     return folder / "kernels.yaml"
+
+
+# One file in the style of a tensor library's: macros make each operation for each type, and some need a newer GPU.
+WHOLE_FILE = """\
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#define UNARY(T, NAME, VALUE) \\
+  extern "C" __global__ void NAME(const T* x, T* y, size_t n) { \\
+    for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += blockDim.x * gridDim.x) { \\
+      const float v = x[i]; \\
+      y[i] = T(VALUE); \\
+    } \\
+  }
+#if __CUDA_ARCH__ >= 800
+#define BFLOAT(NAME, VALUE) UNARY(__nv_bfloat16, NAME##_bf16, VALUE)
+#else
+#define BFLOAT(NAME, VALUE)
+#endif
+#define EACH(NAME, VALUE) \\
+  UNARY(float, NAME##_f32, VALUE) UNARY(double, NAME##_f64, VALUE) UNARY(__half, NAME##_f16, VALUE) BFLOAT(NAME, VALUE)
+
+"""
+OPERATIONS = ["fmaxf(v, {n})", "v / (1 + expf(-{n} * v))", "tanhf(v + {n})", "sqrtf(fabsf(v) + {n})"]
+
+
+def whole_file(folder, kernels):
+    """Write one file of macro-made kernels, and return the spec that takes all of it."""
+    folder.mkdir()
+    lines = (f"EACH(op{n}, {OPERATIONS[n % len(OPERATIONS)].format(n=n + 1)})\n" for n in range(kernels // 4))
+    (folder / "ops.cu").write_text(WHOLE_FILE + "".join(lines))
+    (spec := folder / "kernels.yaml").write_text(json.dumps({"archs": TARGETS, "modules": [{"source": "ops.cu"}]}))
+    return spec

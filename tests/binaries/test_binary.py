@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import rtcbuild
-from rtcbuild.compilers.binary import entries_in
-from rtcbuild.runtime.targets import Target
 from tests.binaries.files import SCALE, TRIPLE, by_nvcc, cubin, device_object, fatbin, offload_bundle, ptx
+from tests.support.projects import make_project
 
 MIXED = """
     entry: mixed
@@ -111,11 +110,9 @@ def test_cxx_name_finds_its_symbol_and_types(build):
         build(keys + args % "uint32", {"k.cubin": cubin()})
 
 
-def test_entries_of_a_file_are_listed(tmp_path):
-    (tmp_path / "k.fatbin").write_bytes(fatbin())
-    for target in ("sm_80", "compute_80"):
-        found = entries_in(tmp_path / "k.fatbin", "k.fatbin", Target(target))
-        assert sorted(found) == ["large", "mixed", "ops::fill<double>", "ops::fill<float>", "scale"]
+def test_a_fatbin_is_a_module_of_its_plain_kernels(tmp_path):
+    project = make_project(tmp_path, "modules: {binary: k.fatbin}", {"k.fatbin": fatbin()})
+    assert list(rtcbuild.load(project.build())) == ["large", "mixed", "scale"]
 
 
 @pytest.mark.parametrize("make", [cubin, ptx])

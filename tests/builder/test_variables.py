@@ -57,9 +57,11 @@ def test_instantiations_of_several_kernels_are_one_module(tmp_path, build, state
 @pytest.mark.parametrize("arch", ["sm_80", "compute_80", "gfx942"])
 def test_without_variables_instantiations_are_shared_out(tmp_path, build, arch):
     arch == "gfx942" and need_hiprtc()
-    source = '__device__ int idle(int n) { return printf("%d", threadIdx.x) + sinf(n); }\n' + KERNELS
+    source = "struct Box { static constexpr int side = 2; };\n" + KERNELS
+    source = '__device__ int idle(int n) { return printf("%d", threadIdx.x) + sinf(n); }\n' + source
     files = {"k.cu": source.replace("++STATE", "idle(*y)").replace("STATE", "1")}
-    assert [len(job.entries) for job in build(make_project(tmp_path, SPEC % (arch, "nvrtc"), files)).jobs] == [8, 4]
+    spec = (SPEC % (arch, "nvrtc")).replace("int16, ", "")
+    assert [len(job.entries) for job in build(make_project(tmp_path, spec, files)).jobs] == [8, 2, 1]
 
 
 @pytest.mark.parametrize("state", ["plain", "static local"])

@@ -11,6 +11,9 @@ include_dirs: [.]
 budget: {bundle_bytes: 2**20}
 x-launch: &launch {grid: [cdiv(n, 32), m], block: BLOCK}
 
+modules:
+  - {template: "*.j2", entries: [a*], prefix: "{{ stem }}_"}
+
 kernels:
   either:
     one_of: [tiled, plain]

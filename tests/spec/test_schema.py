@@ -12,6 +12,7 @@ from rtcbuild.runtime import dtypes
 from rtcbuild.spec import SCHEMA
 from rtcbuild.spec.arguments import ARGUMENT_KEYS, IM2COL_KEYS, TENSORMAP_KEYS
 from rtcbuild.spec.kernels import BUDGET_KEYS, KERNEL_KEYS, LAUNCH_KEYS, TEST_KEYS
+from rtcbuild.spec.modules import MODULE_KEYS
 from rtcbuild.spec.reader import SPEC_KEYS
 from rtcbuild.spec.settings import COMPILERS
 from tests.spec.samples import EVERY_KEY, read, refusal, render_all, slots
@@ -23,6 +24,7 @@ VALIDATOR = jsonschema.Draft202012Validator(DOCUMENT)
 KEYS = {
     "spec": SPEC_KEYS,
     "kernel": KERNEL_KEYS,
+    "module": MODULE_KEYS,
     "launch": LAUNCH_KEYS,
     "budget": BUDGET_KEYS,
     "test": TEST_KEYS,

@@ -235,7 +235,9 @@ class _Run:
         if module is not None:
             self._store(unit, value := _cache_entry(unit, module))
         elif len(unit.job.entries) > 1 and isinstance(error, CompileFailure) and not isinstance(error, CompilerCrash):
-            if error.entry in unit.positions and not unit.shifts:  # Else a large file is compiled for each entry.
+            # If the entry at fault is known, a large file need not be compiled for each. But a fatbin may have the
+            # others in another image.
+            if error.entry in unit.positions and not unit.shifts and unit.compiler.name != "binary":
                 (unit,) = [one for one in unit.apart() if one.job.entries[0] == unit.job.entries[error.entry]]
                 raise self._failure(unit, error) from None
             value = _APART  # Alone, each entry either compiles or shows which variant is at fault.
@@ -288,7 +290,7 @@ class _Run:
 
 
 def _cache_entry(unit: Unit, module: Module) -> bytes:
-    symbols = variables.variables_of(module.code)
+    symbols = [name for name in variables.variables_of(module.code) if name not in module.unused_constants]
     if symbols and unit.shifts:
         return _APART
     tag = symbols and unit.compiler.name != "binary"  # A binary is its own source, so its bytes tell it from others.

@@ -136,15 +136,17 @@ class Grouper:
         for request in same:
             by_kernel.setdefault(request.variant.kernel.name, {})[request.entry] = None
         runs: list[list[ImageRequest]] = [[]]
-        filled = 0
+        filled, after_several = 0, False
         for own in by_kernel.values():
             new = [entry for entry in own if entry not in run_of]
             for start in range(0, len(new), length):
                 part = new[start : start + length]
-                if filled + len(part) > length:
+                # A kernel with several keeps them to itself, so that its first launch loads no other's.
+                if filled + len(part) > length or (filled and not plain and (len(new) > 1 or after_several)):
                     runs.append([])
                     filled = 0
                 filled += len(part)
+                after_several = len(new) > 1
                 run_of.update(dict.fromkeys(part, len(runs) - 1))
         for request in same:
             runs[run_of[request.entry]].append(request)

@@ -19,7 +19,7 @@ def input_files(spec: Spec) -> Iterator[Path]:
     """Yield paths, some of them twice and some of files that do not exist. Nothing is compiled."""
     yield from (spec.path, tuning_path(spec))
     maker = RequestMaker(spec)
-    for kernel in spec.kernels:
+    for kernel in spec.with_files:
         yield from _files_of(kernel, spec, maker)
 
 
@@ -29,7 +29,7 @@ def refuse_inputs(spec: Spec, outputs: Iterable[Path], flag: str) -> None:
     if not existing:
         return
     inputs, maker = {spec.path, tuning_path(spec)}, RequestMaker(spec)
-    for kernel in spec.kernels:
+    for kernel in spec.with_files:
         with suppress(Error):  # If this kernel is wanted, the command fails later and says why.
             for path in _files_of(kernel, spec, maker):
                 inputs.add(path)
@@ -40,6 +40,7 @@ def refuse_inputs(spec: Spec, outputs: Iterable[Path], flag: str) -> None:
 
 def _files_of(kernel: Kernel, spec: Spec, maker: RequestMaker) -> Iterator[Path]:
     yield from filter(None, (kernel.template, kernel.source, *kernel.link, kernel.test and kernel.test.file))
+    yield from (path for _, path in kernel.binary)
     variants = plan(replace(spec, kernels=(kernel,)))
     compilers = compilers_for(spec, kernel, variants) if variants else {}
     requests = [maker.request(one, target, compilers[target]) for one in variants for target in one.targets]

@@ -14,6 +14,7 @@ from rtcbuild.runtime.errors import BundleError
 from rtcbuild.spec.model import Spec
 from rtcbuild.text.decoding import encode
 
+_MOST_COPIES = 16  # Of one log, whose length grows with the number of kernels too.
 _KEPT = re.compile(r"\.(sm_|compute_|gfx)\w+\.(cu|log)$")
 
 
@@ -37,6 +38,8 @@ class SourceKeeper:
                 lines.append(f"compiled with: {others}")
             self._write(request, ".cu", request.job.source)
             self._write(request, ".log", "\n".join([*lines, "", log]))
+            if len(unit.requests) > _MOST_COPIES:
+                log = f"The compiler's log is with {unit.requests[0].name}."
 
     def _write(self, request: ImageRequest, suffix: str, text: str) -> None:
         stem = re.sub(r"[^\w.]", "_", f"{request.variant.symbol}.{request.job.target}")

@@ -19,6 +19,7 @@ from rtcbuild.builder.cache import open_cache
 from rtcbuild.builder.compiling import CompileContext, Compiled, compile_units
 from rtcbuild.builder.grouping import Grouper
 from rtcbuild.builder.images import CompiledFunction
+from rtcbuild.builder.modules import with_entries
 from rtcbuild.builder.options import BuildOptions, StrPath
 from rtcbuild.builder.seams import Listener
 from rtcbuild.builder.spool import Spool
@@ -31,7 +32,7 @@ from rtcbuild.runtime.bundle import Bundle
 from rtcbuild.runtime.errors import ArgumentError, CompileError, Error, SpecError
 from rtcbuild.runtime.records import Image, KernelRecord
 from rtcbuild.runtime.targets import Target, parse_capability, refusal
-from rtcbuild.spec import read_spec, spec_from_source
+from rtcbuild.spec import spec_from_source
 from rtcbuild.spec.model import Choice, Kernel, Label, Spec
 from rtcbuild.tuning import apply_tuning, tuning_path
 
@@ -85,15 +86,12 @@ def compile(
 
 
 def _from_spec(path: str, options: BuildOptions) -> CompilingStore:
-    spec = options.read(path)
-    with_own_archs = {kernel.name for kernel in read_spec(path, archs=()).kernels if kernel.targets}
-    return CompilingStore(spec, with_own_archs, options, (_from_spec, (path, options)))
+    return CompilingStore(options.read(path), options, (_from_spec, (path, options)))
 
 
 def _from_source(source: str, entry: str, root: str, keys: Mapping[str, Any], options: BuildOptions) -> CompilingStore:
     spec = spec_from_source(source, entry, **{"root": root, **keys})
-    with_own_archs = {kernel.name for kernel in spec.kernels if kernel.targets}
-    return CompilingStore(spec, with_own_archs, options, (_from_source, (source, entry, root, keys, options)))
+    return CompilingStore(spec, options, (_from_source, (source, entry, root, keys, options)))
 
 
 class CompilingStore:
@@ -104,15 +102,11 @@ class CompilingStore:
     def __init__(
         self,
         spec: Spec,
-        with_own_archs: set[str],
         options: BuildOptions,
         origin: tuple[Callable[..., CompilingStore], tuple[Any, ...]],
     ) -> None:
         self.name = spec.name
-        self.kernel_names: Sequence[str] = tuple(kernel.name for kernel in spec.kernels)
         self._spec = spec
-        self._kernels = {kernel.name: kernel for kernel in spec.kernels}
-        self._with_own_archs = with_own_archs
         self._options = options
         self._origin = origin
         self._cache = open_cache(options.cache_dir)
@@ -123,6 +117,12 @@ class CompilingStore:
         self._with_variables: dict[object, Compiled] = {}  # By origin.
         self._gpus: dict[Target, Capability] = {}  # What each target was last chosen for.
         self._start_afresh()
+        if spec.modules:
+            with _borrowed_pool(options.timeout, keep=len(spec.modules) == 1) as pool:
+                context = CompileContext(executor=pool, cache=self._cache, listener=Listener())
+                self._spec = with_entries(spec, context, self._planned)
+        self._kernels = {kernel.name: kernel for kernel in self._spec.kernels}
+        self.kernel_names: Sequence[str] = tuple(self._kernels)
 
     def __reduce__(self) -> tuple[Callable[..., CompilingStore], tuple[Any, ...]]:
         return self._origin
@@ -194,7 +194,7 @@ class CompilingStore:
 
     def _best_target(self, kernel: Kernel, capability: Capability) -> tuple[Target, Compiler] | None:
         listed = [target for target in kernel.targets if refusal(target, capability) is None]
-        if not listed and kernel.name in self._with_own_archs:
+        if not listed and kernel.has_own_archs:
             return None
         if kernel.binary:
             best = max(listed, key=lambda one: (one.kind != "ptx", one.cc, bool(one.suffix)))
@@ -208,7 +208,7 @@ class CompilingStore:
         suffix = min((target.suffix for target in listed if target.suffix), default="")
         # The oldest compiler that knows the GPU is the likeliest to suit its driver. A newer GPU gets older code.
         wanted = [Target(f"sm_{cc}{suffix}"), *listed]
-        if kernel.name not in self._with_own_archs:
+        if not kernel.has_own_archs:
             wanted += [Target(f"{kind}_{older}") for kind in ("sm", "compute") for older in range(cc - 1, 49, -1)]
         errors = []
         for target in wanted:
@@ -230,6 +230,10 @@ class CompilingStore:
                 except SpecError as error:
                     failure = error
         raise failure
+
+    def _planned(self, kernel: Kernel) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
+        variants, compiler = self._listed(kernel)
+        return variants, {variants[0].targets[0]: compiler}
 
     def _signature(self, kernel: Kernel) -> list[CompiledFunction]:
         """Return the compiled functions that a kernel without `args` takes its call from."""

@@ -34,9 +34,7 @@ def run_build(
     listener = listener or Listener()
     cache = open_cache(options.cache_dir)
     whole = options.read(source)
-    spec = options.narrow(whole)
-    output = options.output_path(spec)
-    variants = plan(spec, max_images=options.max_images)
+    output = options.output_path(whole)
     if _holds_other_data(output):
         from rtcbuild.builder.inputs import refuse_inputs
 
@@ -46,8 +44,17 @@ def run_build(
         own_pool = None
         if executor is None:
             executor = own_pool = stack.enter_context(Pool(options.jobs, options.timeout))
-            if not cache.has(history_key(spec.path)):
-                _start_workers(own_pool, spec, variants)
+        if whole.modules:
+            from rtcbuild.builder.compiling import CompileContext
+            from rtcbuild.builder.modules import with_entries
+
+            whole = with_entries(
+                whole, CompileContext(executor=executor, cache=cache, listener=listener, shared=shared)
+            )
+        spec = options.narrow(whole)
+        variants = plan(spec, max_images=options.max_images)
+        if own_pool and not cache.has(history_key(spec.path)):
+            _start_workers(own_pool, spec, variants)
         # Importing the later stages takes about as long as starting a worker, so the two go on side by side.
         from rtcbuild.builder.compiling import CompileContext
         from rtcbuild.builder.keep import SourceKeeper
@@ -78,7 +85,8 @@ def _holds_other_data(output: Path) -> bool:
 
 def _start_workers(pool: Pool, spec: Spec, variants: Sequence[Variant]) -> None:
     """Start the workers that a spec's first build will most likely need."""
-    images = sum(len(variant.targets) for variant in variants)
+    # The entries of a module are one compile for each target.
+    images = sum(len(variant.targets) for variant in variants if not variant.kernel.from_module)
     with suppress(CompileError):  # If it matters it comes again, when the kernel can be named.
         for first in variants[:1]:
             pool.prepare(choose(first.kernel.compiler, first.targets, spec.cuda), -(-images // _IMAGES_PER_WORKER))

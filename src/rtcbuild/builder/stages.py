@@ -65,6 +65,7 @@ class Stages:
         self._variants: dict[str, list[Variant]] = {kernel.name: [] for kernel in spec.kernels}
         for variant in variants:
             self._variants[variant.kernel.name].append(variant)
+        self._referred_to = {name for kernel in spec.kernels for name in kernel.one_of}
         self._units: list[Unit] = []  # Of every shard.
         self._finished: list[Compiled] = []
         self._idle: list[str] = []  # Warnings, kept until it is known that the kernels compile.
@@ -89,7 +90,11 @@ class Stages:
         size = writer.write_bundle(
             output,
             spec.name,
-            [(self._records[name], [one.image for one in built]) for name, built in self._built.items()],
+            [
+                (self._records[name], [one.image for one in built])
+                for name, built in self._built.items()
+                if name in self._records
+            ],
             compilers=compilers,
             shard=self._shard_record(),
             jobs=options.jobs,
@@ -133,9 +138,18 @@ class Stages:
 
     def _telling(self, batch: Sequence[Kernel], units: Sequence[Unit], own: Sequence[Unit]) -> list[Unit]:
         """Without `args` the call comes from compiled code. Return the other shards' units that tell it."""
-        inferred = (kernel for kernel in batch if kernel.args is None)
-        telling = {one for kernel in inferred for one in lower.signature_variants(self._variants[kernel.name])}
+        here = {request.variant for unit in own for request in unit.requests}
+        telling: set[Variant] = set()
+        for kernel in (kernel for kernel in batch if kernel.args is None):
+            variants = self._variants[kernel.name]
+            if not kernel.from_module:
+                telling.update(lower.signature_variants(variants))
+            elif self._is_needed(kernel, not here.isdisjoint(variants)):  # Or each shard would compile every file.
+                telling.update(set(lower.signature_variants(variants)) - here)
         return [unit for unit in units if any(one.variant in telling for one in unit.requests) and unit not in own]
+
+    def _is_needed(self, kernel: Kernel, has_images: bool) -> bool:
+        return has_images or not kernel.from_module or kernel.name in self._referred_to
 
     def _lower(self, batch: Sequence[Kernel], own: Sequence[Unit], finished: Sequence[Compiled]) -> None:
         self._finished += finished
@@ -144,6 +158,8 @@ class Stages:
         for kernel in batch:
             places = ((variant, target) for variant in self._variants[kernel.name] for target in variant.targets)
             found = [place for place in places if place in pieces]
+            if not self._is_needed(kernel, bool(found)):
+                continue
             rules = self._rules.get(kernel.name, ())
             self._records[kernel.name], built = images.assemble(kernel, [pieces[place] for place in found], rules)
             self._built[kernel.name] = [one for one, place in zip(built, found, strict=True) if place in stored]

@@ -53,7 +53,7 @@ class Unit:
             "replaced_headers": digest("\0".join(part for header in job.headers for part in header)),
             "name": job.name,
             "source": digest(job.source),
-            "entries": digest(repr(job.entries)),
+            "entries": "listed" if job.listing else digest(repr(job.entries)),
             # Line information names the project's folder, so another project's would lead a debugger astray.
             "folder": digest(str(job.root)) if names_folder(job) else None,
         }

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from rtcbuild.bundles.contents import placement
@@ -23,10 +25,16 @@ def extract(images: Sequence[Image], folder: Path, bundle: Path | None = None) -
     path = folder
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        written: dict[object, Path] = {}
         for image in sorted(images, key=placement):
-            code, path = image.code, paths[image]
+            path = paths[image]
             # A link that is already there could lead out of the folder, so it is replaced and not written through.
             path.unlink(missing_ok=True)
+            if (first := written.setdefault((placement(image), image.kind), path)) != path:
+                with suppress(OSError):  # A copy for each kernel of a large file could fill the disk.
+                    os.link(first, path)
+                    continue
+            code = image.code
             with path.open("xb") as file:
                 file.write(code.rstrip(b"\0") if image.kind == "ptx" else code)
     except OSError as error:

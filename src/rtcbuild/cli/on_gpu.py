@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from rtcbuild.builder.modules import read_with_entries
 from rtcbuild.builder.options import BuildOptions
 from rtcbuild.checking.session import Session, open_session
 from rtcbuild.checking.workers import Workers
@@ -55,7 +56,7 @@ def session_for(
     )
     workers = Workers(args.jobs or min(_MOST_JOBS, default_jobs()), args.timeout)
     with ending_tidily(), ExitStack() as stack:
-        spec = options.read(args.spec)
         with closing(Terminal(args.quiet)) as terminal:
+            spec = read_with_entries(args.spec, options, terminal)
             session = stack.enter_context(open_session(spec, workers, options, terminal, bundle))
         yield spec, session

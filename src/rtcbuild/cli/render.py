@@ -7,10 +7,12 @@ import json
 import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from rtcbuild.builder.options import BuildOptions
 from rtcbuild.cli import UsageError
+from rtcbuild.cli.terminal import Terminal
 from rtcbuild.plan import MAX_IMAGES, Variant, plan
 from rtcbuild.render import Rendered, Renderer
 from rtcbuild.report.tables import counted
@@ -31,7 +33,7 @@ examples:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.description = (
         "Check a spec and its templates, and list the variants that a build would\n"
-        "compile. With -o, write their source. No compiler is needed."
+        "compile. With -o, write their source. Only `modules` need a compiler."
     )
     parser.epilog = _EPILOG
     add = parser.add_argument
@@ -49,6 +51,11 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--json and '-o -' would both write to standard output; give -o a folder")
     options = BuildOptions(output="-", arch=args.arch, kernel=args.kernel, max_images=args.max_images)
     whole = options.read(args.spec)
+    if whole.modules:
+        from rtcbuild.builder.modules import read_with_entries  # Slow to import.
+
+        with closing(Terminal(quiet=True)) as terminal:
+            whole = read_with_entries(whole, options, terminal)
     spec = options.narrow(whole)
     variants: Sequence[Variant] = plan(spec, max_images=args.max_images)
     for wanted in args.axis:

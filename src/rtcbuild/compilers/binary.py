@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 from rtcbuild.binaries import containers, images
 from rtcbuild.binaries.images import BinaryError
@@ -53,6 +52,11 @@ def read_job(compiler: Compiler, job: Job) -> Module:
     """Return the module for a job whose one `link` file is the code itself. Raises CompileFailure."""
     with _about(job.name):
         found = _facts_for((job.root / job.link[0]).read_bytes(), job.name, job.target)
+        if job.listing:
+            kernels = dict.fromkeys(symbol for one in found for symbol in one.resources)
+            return Module(
+                code=b"", functions=tuple(Function(symbol=one, parameters=()) for one in kernels), cuda=(0, 0)
+            )
         # A linker's fatbin has an image for each of its sources.
         wanted = job.entries[0].expression if job.entries else ""
         module = _module(next((one for one in found if one.matches(wanted, one.resources)), found[0]), job.entries)
@@ -65,16 +69,6 @@ def read_module(code: bytes, target: Target, entries: Sequence[Entry]) -> Module
     """Describe one finished cubin, PTX or AMD code object. Raises CompileFailure."""
     with _about("the compiled code"):
         return _module(_facts(code, target), entries)
-
-
-def entries_in(path: Path, name: str, target: Target) -> list[str]:
-    """Return an `entry` for each kernel that a file has for a target: its C++ name, or its symbol if that is shared."""
-    with _about(name):
-        kernels = [symbol for one in _facts_for(path.read_bytes(), name, target) for symbol in one.resources]
-    by_name: dict[str, list[str]] = {}
-    for symbol in sorted(set(kernels)):
-        by_name.setdefault(symbols.source_name(symbol), []).append(symbol)
-    return [entry for own, same in by_name.items() for entry in (same if len(same) > 1 else [own])]
 
 
 @contextmanager

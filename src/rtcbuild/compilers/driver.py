@@ -18,6 +18,7 @@ from rtcbuild.compilers.hsaco import hsaco_resources
 from rtcbuild.compilers.jobs import Diagnostic, Job, Module
 from rtcbuild.compilers.link_inputs import is_compiled, read_link_input
 from rtcbuild.compilers.linking import link, linker_version, try_assembling
+from rtcbuild.compilers.listing import list_kernels
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.compilers.parameter_names import ParameterNames
 from rtcbuild.compilers.ptx import in_device_runtime, oldest_driver, ptx_resources, unresolved
@@ -99,6 +100,8 @@ def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
         from rtcbuild.compilers.compat.compiling import compile_device_side  # Only these jobs pay for the import.
 
         translate = partial(compile_device_side, job, _back_end(compiler).compile_unit, compiler)
+    if job.listing:
+        return list_kernels(compiler, units[0], translate)
     objects = list(map(translate, units))
     code, log = objects[0].code, "".join(compiled.log for compiled in objects)
     if options.link:
@@ -135,7 +138,14 @@ def _describe(compiler: Compiler, unit: TranslationUnit, compiled: CompiledUnit,
     told = [] if unit.options.quiet else [found for found in parse_log(log) if _is_worth_telling(compiler, found)]
     warnings = tuple(map(probes.without_mentions, told))
     log = re.sub(r"(?m)^ptxas .*Compile time = .*\n", "", log)  # It would differ from run to run.
-    return Module(code=code, functions=tuple(functions), cuda=cuda, log=log, warnings=warnings)
+    return Module(
+        code=code,
+        functions=tuple(functions),
+        cuda=cuda,
+        log=log,
+        warnings=warnings,
+        unused_constants=compiled.unused_constants,
+    )
 
 
 def _is_worth_telling(compiler: Compiler, diagnostic: Diagnostic) -> bool:

@@ -38,6 +38,7 @@ class Job:
     headers: tuple[tuple[str, str], ...] = ()  # Files, by path from `root`, and the text to read in place of each.
     compat: str | None = None
     project_headers: tuple[str, ...] = ()  # Under `compat`, every file that it may include, by path from `root`.
+    listing: bool = False  # Give a function with only its symbol for each kernel of the source, and no code.
     debug: bool = False
     lineinfo: bool = False
 
@@ -118,6 +119,7 @@ class Module:
     cuda: tuple[int, int]  # The oldest driver, as a CUDA version, that can load `code`.
     log: str = ""
     warnings: tuple[Diagnostic, ...] = ()
+    unused_constants: tuple[str, ...] = ()  # Variables that NVRTC made of constexpr members, and that nothing reads.
 
     def to_json(self) -> dict[str, Any]:
         """Return everything but `code`, as data that `json` can write."""
@@ -132,6 +134,7 @@ class Module:
             functions=tuple(map(_function, data["functions"])),
             cuda=tuple(data["cuda"]),
             log=data["log"],
+            unused_constants=tuple(data["unused_constants"]),
             warnings=tuple(Diagnostic(**warning) for warning in data["warnings"]),
         )
 

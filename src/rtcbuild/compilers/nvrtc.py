@@ -104,14 +104,15 @@ def _finish(compiler: Compiler, unit: TranslationUnit, compiled: rtc.ProgramOutp
     if unit.options.lto:
         return CompiledUnit(compiled.products["LTOIR"], log, functions)
     ptx, cubin = compiled.products["PTX"].rstrip(b"\0").decode(errors="surrogateescape"), compiled.products["CUBIN"]
-    pruned, dropped = (ptx, 0) if unit.options.link or unit.options.lines else without_unused_variables(ptx, symbols)
+    pruned, dropped = (ptx, []) if unit.options.link or unit.options.lines else without_unused_variables(ptx, symbols)
     if unit.target.kind == "ptx":
         return CompiledUnit(rtc.encode(pruned), log, functions)
-    worth_it = dropped >= (1 if len(unit.entries) > 1 else _MANY_VARIABLES)
+    worth_it = len(dropped) >= (1 if len(unit.entries) > 1 else _MANY_VARIABLES)
     if worth_it or not cubin:
         cubin, assembler_log = _assemble(compiler, unit, pruned if worth_it else ptx)
         log = _ASSEMBLER_LINE.sub("", log) + "\n" + assembler_log
-    return CompiledUnit(cubin, log, functions)
+    left = () if worth_it else tuple(name for name in dropped if name.startswith("_ZN"))
+    return CompiledUnit(cubin, log, functions, left)
 
 
 def _assemble(compiler: Compiler, unit: TranslationUnit, ptx: str) -> tuple[bytes, str]:

@@ -57,12 +57,12 @@ def in_device_runtime(symbol: str) -> bool:
     return bool(_DEVICE_RUNTIME.fullmatch(symbol))
 
 
-def without_unused_variables(text: str, keep: Iterable[str]) -> tuple[str, int]:
-    """Delete the variables in global memory that nothing mentions. Also return how many there were."""
+def without_unused_variables(text: str, keep: Iterable[str]) -> tuple[str, list[str]]:
+    """Delete the variables in global memory that nothing mentions. Also return their names."""
     variables = _VARIABLE.findall(text)
     mentions = Counter([*NAME.findall(text), *keep] if variables else [])
     unused = {name for name in variables if mentions[name] == 1}
-    return _VARIABLE.sub(lambda line: "" if line[1] in unused else line[0], text), len(unused)
+    return _VARIABLE.sub(lambda line: "" if line[1] in unused else line[0], text), sorted(unused)
 
 
 def ptx_resources(text: str) -> dict[str, Resources]:

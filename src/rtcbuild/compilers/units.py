@@ -47,3 +47,4 @@ class CompiledUnit:
     code: bytes
     log: str
     functions: list[Function]  # Without resources or parameter names.
+    unused_constants: tuple[str, ...] = ()  # As in `Module`.

@@ -35,7 +35,7 @@ def infer_args(kernel: Kernel, functions: Mapping[Variant, Function]) -> list[Ar
         return []
     first = telling[0][1]
     arguments: list[Argument] = []
-    for position, (name, ctype) in enumerate(zip(_names(kernel, first), first.parameters, strict=True)):
+    for position, (name, ctype) in enumerate(zip(parameter_names(kernel, first), first.parameters, strict=True)):
         found = [(v, _dtype(f.parameters[position])) for v, f in telling if position < len(f.parameters)]
         axes = (
             a.name for a in kernel.axes if a.kind == "dtype" and all(v.choices[a.name].value == d for v, d in found)
@@ -75,7 +75,7 @@ def _argument(kernel: Kernel, name: str, ctype: CType, dtype: str) -> Argument:
     return Struct(name=name, at=kernel.at, fields=None)
 
 
-def _names(kernel: Kernel, function: Function) -> list[str]:
+def parameter_names(kernel: Kernel, function: Function) -> list[str]:
     """Return the source's own parameter names, where they are known and free."""
     declared = [*flattened((*kernel.inputs, *kernel.globals))]
     taken = {*(axis.name for axis in kernel.axes), *kernel.lets, *(argument.name for argument in declared)}

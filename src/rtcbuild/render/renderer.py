@@ -80,6 +80,14 @@ class Renderer:
         self._lock = threading.Lock()
         self._kernel: _KernelRenderer | None = None
 
+    def string(self, string: Text, values: Mapping[str, object]) -> str:
+        """Render one of the spec's Jinja strings that belongs to no variant. Raises SpecError."""
+        with self._lock:
+            try:
+                return self._templates.render(self._templates.name_of(string), values, (self._root,))[0].strip()
+            except TemplateFailure as failure:
+                raise error(string.at, str(failure)) from None
+
     def file_text(self, kernel: Kernel) -> str:
         """Return a kernel's source, or its template as it is written. Raises SpecError."""
         file = kernel.template or kernel.source

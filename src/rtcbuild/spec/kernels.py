@@ -16,8 +16,9 @@ from rtcbuild.spec.nodes import Items, Leaf, Node, Table
 from rtcbuild.spec.scoping import check_call, resolve
 from rtcbuild.spec.settings import SETTINGS_KEYS, Settings, existing_path, path_from, read_budget, read_settings
 
+ORIGINS = ("template", "source", "binary", "one_of")
 KERNEL_KEYS = (
-    *("template", "source", "binary", "one_of", "prelude", "entry", "doc", "test"),
+    *(*ORIGINS, "prelude", "entry", "doc", "test"),
     *("dtypes", "params", "tune", "let", "exclude", "where", "when", "require"),
     *("args", "inputs", "globals", "call", "launch", "budget", "link", *SETTINGS_KEYS),
 )
@@ -35,7 +36,7 @@ _ELSEWHERE = {
 def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text: str | None = None) -> Kernel:
     name = check_identifier(key.text, "a kernel", key.at)
     found = {} if nodes.is_null(node) else nodes.fields(node, f"the kernel {quote(name)}", KERNEL_KEYS, _ELSEWHERE)
-    origins = [origin for origin in ("template", "source", "binary", "one_of") if origin in found]
+    origins = [origin for origin in ORIGINS if origin in found]
     if len(origins) != (source_text is None):
         has = f"; it has {' and '.join(map(quote, origins))}" if origins else ""
         wanted = "exactly one of 'template', 'source', 'binary' and 'one_of'"
@@ -83,6 +84,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
         include_dirs=settings.include_dirs,
         link=tuple(existing_path(item, "a file in 'link'", root) for item in nodes.items(found.get("link"))),
         test=test,
+        has_own_archs="archs" in found or bool(binary),
     )
     if binary:
         check_knowable(kernel)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
+from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.targets import Target
 
 Label = bool | int | float | str
@@ -232,6 +235,20 @@ class Kernel:
     include_dirs: tuple[Path, ...] = ()
     link: tuple[Path, ...] = ()
     test: Test | None = None
+    has_own_archs: bool = False
+    from_module: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceModule:
+    """One file under `modules`. Each of its entries is `kernel` with another name."""
+
+    kernel: Kernel
+    file: str  # As the spec spells it.
+    stem: str
+    patterns: tuple[Text, ...]  # Of `entries`.
+    prefix: Text | None
+    with_keys_of: Callable[[str], Kernel] = field(compare=False, repr=False)  # Takes a name in `Spec.additions`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -243,3 +260,15 @@ class Spec:
     kernels: tuple[Kernel, ...]
     cuda: int | None = None
     budget: tuple[Limit, ...] = ()
+    # Only a compiler knows their entries, so it is the builder that turns these two into kernels.
+    modules: tuple[SourceModule, ...] = ()
+    additions: Mapping[str, Location] = field(default_factory=dict)  # The kernels that only add keys to an entry.
+
+    @property
+    def with_files(self) -> list[Kernel]:
+        """Whatever names a file: the kernels, and each module as a kernel."""
+        added = []
+        for name, module in product(self.additions, self.modules):
+            with suppress(SpecError):  # Its keys need suit only the module that has the entry.
+                added.append(module.with_keys_of(name))
+        return [*self.kernels, *(module.kernel for module in self.modules), *added]

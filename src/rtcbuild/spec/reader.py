@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rtcbuild.runtime.errors import SpecError
@@ -15,12 +16,13 @@ from rtcbuild.spec.kernels import BUDGET_KEYS, KERNEL_KEYS, read_kernel
 from rtcbuild.spec.limits import MAX_BYTES
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Kernel, Location, Spec
+from rtcbuild.spec.modules import has_no_origin, read_modules
 from rtcbuild.spec.naming import as_kernel_name
 from rtcbuild.spec.nodes import Leaf, Node, Table
 from rtcbuild.spec.settings import SETTINGS_KEYS, Settings, read_budget, read_settings
 from rtcbuild.text.decoding import read_text, tidy_line_ends
 
-SPEC_KEYS = ("version", "name", "cuda", "budget", "kernels", *SETTINGS_KEYS)
+SPEC_KEYS = ("version", "name", "cuda", "budget", "kernels", "modules", *SETTINGS_KEYS)
 _IN_KERNEL = "it belongs in a kernel"
 
 
@@ -33,7 +35,12 @@ def read_spec(
         near = os.path.exists(other := Path(path).with_suffix(".yml" if file.suffix == ".yaml" else ".yaml"))
         advice = f"did you mean {other}?" if near else "name a spec, or write one with `rtcbuild init`"
         raise SpecError(f"{os.fspath(path)}: there is no such file; {advice}")
-    document = parse_yaml(read_text(file, os.fspath(path), MAX_BYTES, strict=True), file.name)
+    return spec_from_text(read_text(file, os.fspath(path), MAX_BYTES, strict=True), file, archs, compiler)
+
+
+def spec_from_text(text: str, file: Path, archs: Sequence[Target] | None = None, compiler: str | None = None) -> Spec:
+    """Read the spec that an absolute path has, or is to have."""
+    document = parse_yaml(text, file.name)
     if nodes.is_null(document):
         raise error(
             document.at, "the spec is empty; it needs 'archs' and 'kernels' ('rtcbuild init' writes an example)"
@@ -50,14 +57,20 @@ def read_spec(
         found.pop("compiler", None)
     settings = read_settings(found, file.parent, Settings(targets=tuple(archs or ()), compiler=compiler))
     listed = nodes.pairs(found.get("kernels"), "'kernels'")
-    if not listed:
-        raise error(document.at, "the spec has no kernels; add one under 'kernels'")
-    kernels = {key.text: read_kernel(key, node, file.parent, settings) for key, node in listed}
-    _check_members(kernels)
+    additions = {key.text: (key, node) for key, node in listed if "modules" in found and has_no_origin(node)}
+    modules = tuple(read_modules(found.get("modules"), file.parent, settings, additions))
+    if not modules and len(listed) == len(additions):
+        raise error(document.at, "the spec has no kernels; add one under 'kernels', or a whole file under 'modules'")
+    whole = [(key, node) for key, node in listed if not modules or key.text not in additions]
+    kernels = {key.text: read_kernel(key, node, file.parent, settings) for key, node in whole}
+    if not modules:
+        check_references(kernels)
     return Spec(
         path=file,
         name=_bundle_name(found["name"]) if "name" in found else file.stem,
         kernels=tuple(kernels.values()),
+        modules=modules,
+        additions={name: key.at for name, (key, _) in additions.items()},
         cuda=_cuda(found.get("cuda")),
         budget=read_budget(
             found.get("budget"), ("bundle_bytes",), dict.fromkeys(BUDGET_KEYS, f"{_IN_KERNEL}'s budget")
@@ -87,6 +100,7 @@ def spec_from_source(
     node = from_python({**keys, "entry": entry}, at)
     text = tidy_line_ends(source.removeprefix("\ufeff"))
     kernel = read_kernel(Leaf(name, at), node, folder, Settings(targets=tuple(archs or ())), text)
+    kernel = replace(kernel, has_own_archs=bool(kernel.targets))
     pin = None if cuda is None else _cuda(from_python(cuda, at))
     return Spec(path=folder / f"{name}.yaml", name=name, kernels=(kernel,), cuda=pin)
 
@@ -107,7 +121,8 @@ def _cuda(node: Node | None) -> int | None:
     return major
 
 
-def _check_members(kernels: Mapping[str, Kernel]) -> None:
+def check_references(kernels: Mapping[str, Kernel]) -> None:
+    """Check what kernels say of each other, once all are known."""
     for kernel in kernels.values():
         for member in kernel.one_of:
             if member not in kernels:

@@ -45,7 +45,7 @@ class Project:
         """Return the files that a source distribution needs. Nothing is compiled."""
         spec = read_spec(self.root / self.spec)
         paths = list(input_files(spec))
-        for folder in {folder for kernel in spec.kernels for folder in kernel.include_dirs}:
+        for folder in {folder for kernel in spec.with_files for folder in kernel.include_dirs}:
             paths += sorted(path for path in folder.rglob("*") if path.is_file())[:1]  # It must exist, though unread.
         found = {Path(os.path.normpath(path)) for path in paths if path.is_file()}
         inside = {path for path in found if path.is_relative_to(self.root)}
