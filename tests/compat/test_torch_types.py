@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rtcbuild.compilers.compat.signs import STAND_INS
+from rtcbuild.compilers.diagnostics import CompileFailure
 from tests.compat.oracle import HERE, torch_options
 from tests.compilers.support import NVRTC, compile_source, installed
 from tests.support.projects import run, succeeded
@@ -101,9 +102,10 @@ def test_atomics_and_shuffles_take_every_type(tmp_path, label, target):
     types = ["bool", "int8_t", "int16_t", "int", "int64_t", "at::Half", "at::BFloat16", "float", "double"]
     source = """
     #include <ATen/cuda/Atomic.cuh>
-    #include <ATen/cuda/DeviceUtils.cuh>
+    #include <ATen/native/cuda/block_reduce.cuh>
     template <class T> __global__ void k(T* x) {
       atomicAdd(x, WARP_SHFL_DOWN(x[1], 1));
+      x[6] = at::native::cuda_utils::BlockReduceSum(x[7], x + 8);
       gpuAtomicMax(x + 2, gpuAtomicMul(x + 3, gpuAtomicMin(x + 4, x[5])));
     }
     """
@@ -111,3 +113,16 @@ def test_atomics_and_shuffles_take_every_type(tmp_path, label, target):
         tmp_path, installed(label), source, *(f"k<{t}>" for t in types), target=target, compat="torch"
     )
     assert (len(module.functions), module.warnings) == (len(types), ())
+
+
+def test_random_state_is_unpacked(tmp_path):
+    source = """
+    #include <ATen/cuda/CUDAGraphsUtils.cuh>
+    __global__ void k(at::PhiloxCudaState state, uint64_t* x) { *x = std::get<1>(at::cuda::philox::unpack(state)); }
+    """
+    assert compile_source(tmp_path, installed("nvrtc"), source, compat="torch").functions[0].parameters[0].size == 32
+
+
+def test_name_that_has_no_stand_in_is_explained(tmp_path):
+    with pytest.raises(CompileFailure, match="has no stand-in for that"):
+        compile_source(tmp_path, installed("nvrtc"), "__global__ void k() { at::native::rare(); }", compat="torch")

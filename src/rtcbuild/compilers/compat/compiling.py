@@ -32,6 +32,7 @@ _TORCH_DEFINES = tuple(
     for what in ("HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS")
 )
 _HALF_TROUBLE = re.compile(r"(?s)(more than one|ambiguous|already been).*(half|Half|bfloat16|operator)")
+_TORCH_LACKS = re.compile(r"""^(?=.*namespace ["'](at|c10|torch)\b).*no (member|type|template)""")
 _SETS_VARIABLE = re.compile(r"\bcudaMemcpyToSymbol\w*\s*\(\s*(?:\w+\s*::\s*)*(\w+)")
 
 _BackEnd = Callable[[Compiler, TranslationUnit], CompiledUnit]
@@ -66,7 +67,7 @@ def compile_device_side(job: Job, back_end: _BackEnd, compiler: Compiler, unit: 
     try:
         compiled = _with_torchs_defines(attempt) if torch and compiler.name != "hiprtc" else attempt()
     except CompileFailure as failure:
-        advice = failure.advice or _about_cut_name(failure, unit, host.files, cuts)
+        advice = failure.advice or _about_missing_name(failure, unit, host.files, cuts)
         raise type(failure)(failure.diagnostics, failure.log, advice, failure.entry) from None
     return replace(compiled, log="".join(_unset_variables(unit, host, cuts)) + compiled.log)
 
@@ -106,14 +107,16 @@ def _unset_variables(unit: TranslationUnit, host: HostCode, cuts: Mapping[str, S
                 )
 
 
-def _about_cut_name(
+def _about_missing_name(
     failure: CompileFailure,
     unit: TranslationUnit,
     files: Mapping[str, Preprocessed],
     cuts: Mapping[str, Sequence[Omission]],
 ) -> str:
-    """Explain an error about something that was left out."""
+    """Explain an error about something that was left out, or that only the real torch has."""
     said = failure.errors[0].text
+    if _TORCH_LACKS.search(said):
+        return "`compat: torch` has no stand-in for that: declare it in a `prelude`, or use nvcc and torch's headers."
     for name, file in files.items():
         for cut in cuts[name]:
             for word in cut.names:

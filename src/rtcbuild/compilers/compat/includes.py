@@ -13,7 +13,8 @@ _TORCH_EXTRAS = {
     "atomic": r"(ATen/cuda/Atomic|THC/THCAtomics|ATen/native/cuda/KernelUtils|ATen/cuda/CUDAApplyUtils)\.cuh",
     "loops": r"ATen/cuda/detail/KernelUtils\.h",
     "philox": r"ATen/cuda/(CUDAGraphsUtils\.cuh|Philox\w+\.(cu)?h|CUDAGeneratorImpl\.h|detail/UnpackRaw\.cuh)",
-    "warp": r"ATen/cuda/DeviceUtils\.cuh|THC/THCDeviceUtils\.cuh|ATen/native/cuda/block_reduce\.cuh",
+    "reduce": r"ATen/native/cuda/block_reduce\.cuh",
+    "warp": r"ATen/cuda/DeviceUtils\.cuh|THC/THCDeviceUtils\.cuh",
 }
 TORCH = re.compile(r"(torch|ATen|c10|THC?|caffe2)/.*")
 _LIBRARIES = re.compile(

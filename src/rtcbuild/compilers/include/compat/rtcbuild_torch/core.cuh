@@ -93,7 +93,9 @@ __device__ inline void sincos(double x, double* sine, double* cosine) { ::sincos
 namespace at {
 using namespace c10;
 namespace cuda { using namespace c10::cuda; }
-namespace native {}
+namespace native::memory {
+template <class T, int Count> struct alignas(sizeof(T) * Count) aligned_vector { T val[Count]; };
+}
 
 // The type in which an operation computes, and the one in which it sums.
 template <class T> struct OpMathType { using type = T; };
@@ -125,6 +127,7 @@ template <class T> struct numeric_limits {
 template <class T> RTCB_BOTH bool _isnan(T value) { return value != value; }
 template <class T> RTCB_BOTH bool _isinf(T value) { return std::isinf(opmath_type<T>(value)); }
 template <class T> RTCB_BOTH T ceil_div(T a, T b) { return (a + b - 1) / b; }
+namespace cuda { template <class T> RTCB_BOTH T ATenCeilDiv(T a, T b) { return at::ceil_div(a, b); } }
 template <class T> RTCB_BOTH T round_up(T a, T b) { return at::ceil_div(a, b) * b; }
 
 template <class T> struct DefaultPtrTraits { using PtrType = T*; };
