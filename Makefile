@@ -5,7 +5,7 @@ PYTHON ?= python3
 TESTS ?=
 
 # An editable install compiles the launcher, so it is repeated when the C changes.
-PACKAGING := pyproject.toml setup.py $(wildcard src/rtcbuild/runtime/native/*.[ch])
+PACKAGING := pyproject.toml setup.py $(wildcard src/rtcbuild/core/*.[ch] src/rtcbuild/runtime/native/*.[ch])
 
 .PHONY: bundle test lint clean
 
@@ -22,7 +22,7 @@ lint: .venv-test/installed
 	mkdir -p .packaging
 	$(CC) -std=c11 -O2 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Werror -DPy_LIMITED_API=0x030A0000 \
 	  -isystem "$$(.venv-test/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
-	  -shared -fPIC src/rtcbuild/runtime/native/*.c -o .packaging/warnings.so
+	  -shared -fPIC src/rtcbuild/core/*.c src/rtcbuild/runtime/native/*.c -o .packaging/warnings.so
 
 clean:
 	rm -rf .venv .venv-test .venv-ci .packaging build dist src/*.egg-info src/rtcbuild/runtime/*.so

@@ -9,13 +9,13 @@ from os import environ
 
 from setuptools import Extension, setup
 
-NATIVE = "src/rtcbuild/runtime/native"
+FOLDERS = ("src/rtcbuild/core", "src/rtcbuild/runtime/native")
 OPTIMIZE = ["-O3", "-flto", "-fno-plt"]  # A launch is many small calls, between files and into Python.
 
 launcher = Extension(
     "rtcbuild.runtime._launcher",
-    sources=sorted(glob(f"{NATIVE}/*.c")),
-    depends=sorted(glob(f"{NATIVE}/*.h")),
+    sources=sorted(path for folder in FOLDERS for path in glob(f"{folder}/*.c")),
+    depends=sorted(path for folder in FOLDERS for path in glob(f"{folder}/*.h")),
     define_macros=[("Py_LIMITED_API", "0x030A0000")],
     py_limited_api=True,
     extra_compile_args=["-std=c11", "-g0", "-fvisibility=hidden", *OPTIMIZE],

@@ -22,8 +22,8 @@ from pathlib import Path
 import build_projects as projects
 
 import rtcbuild
+from rtcbuild.bundles.reader import BundleFile
 from rtcbuild.compilers import default_jobs
-from rtcbuild.runtime.container import BundleFile
 
 # The command, and then its own peak memory without its workers'.
 COMMAND = """

@@ -16,10 +16,6 @@ ORDER = [
 ]
 SOURCES = {path: path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in sorted(PACKAGE.rglob("*.py"))}
 
-KNOWN_CIRCLES = [
-    {f"rtcbuild.runtime.{name}" for name in ("records", "targets")},
-]
-
 
 def imported(node):
     """Yield the dotted names that running some code can import."""
@@ -74,7 +70,7 @@ def circles():
 
 
 def test_no_modules_import_one_another():
-    assert [sorted(circle) for circle in circles() if circle not in KNOWN_CIRCLES] == []
+    assert list(map(sorted, circles())) == []
 
 
 def test_runtime_imports_the_standard_library_and_numpy_only_to_copy():

@@ -3,9 +3,9 @@
 import itertools
 import random
 
+from rtcbuild.bundles.reader import BundleFile
 from rtcbuild.bundles.writer import write_bundle
 from rtcbuild.cli.main import main
-from rtcbuild.runtime.container import BundleFile
 from rtcbuild.runtime.records import AxisRecord, Image, KernelRecord, variant_name
 from rtcbuild.runtime.targets import Target
 

@@ -8,7 +8,7 @@ import random
 import pytest
 
 from rtcbuild import BundleError
-from rtcbuild.runtime.container import BundleFile
+from rtcbuild.bundles.reader import BundleFile
 from tests.bundles.forging import ROUNDS, Forgery, mutate, pack
 from tests.bundles.samples import contents, kernel, one_of, run, write
 from tests.support.projects import run_python

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import pickle
 import random
 import signal
 import sys
@@ -14,7 +13,7 @@ import pytest
 
 from rtcbuild import BundleError
 from rtcbuild.bundles.contents import placement
-from rtcbuild.runtime.container import BundleFile
+from rtcbuild.bundles.reader import BundleFile
 from rtcbuild.runtime.records import AxisRecord, KernelRecord
 from tests.bundles.forging import Forgery, pack
 from tests.bundles.samples import AXES, contents, facts, image, kernel, one_of, write
@@ -59,7 +58,7 @@ def test_a_group_is_its_tune_variants_in_listed_order_across_pages(path):
     record, images = kernel(axes=axes, targets=["sm_80"])
     kept = [one for one in images if one.axes["B"] != 7]
     file = BundleFile(write(path, kernel("before"), (record, kept), kernel("scales")))
-    assert len(file.members.index["pages"]) > 3
+    assert len(file.sections.index["pages"]) > 3
     for op in "xyz":
         expected = [(one.axes, one.code) for one in kept if one.axes["op"] == op]
         assert [(axes, read()[0].code) for axes, read in file.group("scale", [op])] == expected
@@ -251,13 +250,3 @@ def test_a_closed_bundle_says_so(path):
     file.close()
     with pytest.raises(BundleError, match="is closed"):
         _ = found.code
-
-
-def test_a_pickled_bundle_is_reopened_unless_it_has_been_replaced(path):
-    by_path, by_bytes = (pickle.dumps(BundleFile(source)) for source in (write(path), path.read_bytes()))
-    assert len(by_path) < 400
-    assert list(pickle.loads(by_path).kernel_names) == ["scale"]
-    write(path, kernel("other"))
-    assert list(pickle.loads(by_bytes).kernel_names) == ["scale"]
-    with pytest.raises(BundleError, match="has been replaced"):
-        pickle.loads(by_path)

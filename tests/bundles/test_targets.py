@@ -5,7 +5,8 @@ import re
 import pytest
 
 from rtcbuild.bundles.coverage import gpu_for
-from rtcbuild.runtime.targets import Target, parse_capability, parse_targets, refusal, usable
+from rtcbuild.bundles.lookup import usable
+from rtcbuild.runtime.targets import Target, parse_capability, parse_targets, refusal
 from tests.bundles.samples import image
 from tests.support.projects import REPOSITORY
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from rtcbuild.bundles.reader import BundleFile
 from rtcbuild.bundles.writer import Shard
-from rtcbuild.runtime.container import BundleFile
 from rtcbuild.runtime.records import AxisRecord
 from tests.bundles.samples import contents, kernel, run, write
 

@@ -67,7 +67,7 @@ def spec_keys(node, owner="top"):
 
 def stored_codes():
     """Bundles hold these by number."""
-    table = (PACKAGE / "runtime" / "native" / "ops.h").read_text(encoding="ascii")
+    table = (PACKAGE / "core" / "ops.h").read_text(encoding="ascii")
     for code, (name, operands) in enumerate(re.findall(r'^OP\((\w+), ("\w*")', table, re.MULTILINE)):
         yield f"instruction {code} {name} {operands}"
     yield from (f"dtype {code} {name}" for name, code in dtypes.CODES.items())

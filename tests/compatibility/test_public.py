@@ -1,4 +1,7 @@
-"""The public names, flags and keys are those in public.txt. Lines may be added to it, and never changed or removed."""
+"""The public names, flags and keys are those of 0.1.0 in public.txt, and the later ones in public_added.txt.
+
+Lines may be added to the second, and never changed or removed once they are released.
+"""
 
 import json
 from pathlib import Path
@@ -11,7 +14,7 @@ from tests.compatibility.surface import surface
 from tests.support.projects import run_cli, succeeded
 
 HERE = Path(__file__).parent
-PINNED = (HERE / "public.txt").read_text(encoding="utf-8").splitlines()
+PINNED = [line for path in HERE.glob("public*.txt") for line in path.read_text(encoding="utf-8").splitlines()]
 STORED = HERE / "format_1" / "frozen.rtcb"
 
 

@@ -105,8 +105,7 @@ class Both:
         prepare()
         c_error, c_message, c_log = self.in_c(SAME[text])
         assert (c_error, c_log) == (error, log), c_message
-        # C lists a variant's images best first.
-        assert sorted(c_message.splitlines()) == sorted(message.splitlines())
+        assert c_message == message
         return error, [entry["kind"] for entry in log]
 
     def _log(self):

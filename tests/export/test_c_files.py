@@ -116,7 +116,8 @@ def test_only_the_api_is_visible_outside_a_shared_library(project, bundle, tmp_p
         line.split()[-1] for line in succeeded(run("nm", "-D", "--defined-only", tmp_path / "a.so")).splitlines()
     }
     kernels = {"a_delete", "a_delete_shapes", "a_delete_options", "a_error_", "a_block"}
-    assert symbols == {"a_error", "a_preload", *kernels}
+    assert {re.sub(r"_abi_\w{8}$", "", symbol) for symbol in symbols} == {"a_error", "a_preload", *kernels}
+    assert kernels <= symbols
 
 
 def test_every_byte_of_an_image_survives(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 
 import rtcbuild
 from rtcbuild import BundleError, DriverError, LaunchError
+from tests.bundles.samples import write
 from tests.support.arrays import InterfaceArray
 from tests.support.driver import ILLEGAL_ADDRESS, OUT_OF_MEMORY
 from tests.support.forked import call_in_child
@@ -192,6 +193,15 @@ def test_reference_to_a_file_that_has_gone_is_a_bundle_error(bundle, tmp_path):
     os.remove(path)
     with pytest.raises(BundleError, match="gone.rtcb"):
         pickle.loads(data)
+
+
+def test_reference_to_a_file_that_has_been_replaced_is_refused(bundle, tmp_path):
+    path = shutil.copy(bundle, tmp_path / "ops.rtcb")
+    by_path, by_bytes = (pickle.dumps(rtcbuild.load(source)) for source in (path, path.read_bytes()))
+    write(path)
+    assert list(pickle.loads(by_bytes)) == ["pair", "tally"]
+    with pytest.raises(BundleError, match="has been replaced"):
+        pickle.loads(by_path)
 
 
 def test_spawned_worker_launches_a_kernel_that_it_is_sent(ops, driver):

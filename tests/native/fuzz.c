@@ -3,6 +3,7 @@
  * A random program fails at its first check. So the instruction that refused the call is replaced and the call is made
  * again, until it launches. Then the program is damaged, and run again if the validator still takes it.
  */
+#include <pthread.h>
 #include <sanitizer/asan_interface.h>
 #include <sanitizer/lsan_interface.h>
 
@@ -20,24 +21,12 @@ typedef struct {
   rtcb_program *select, *programs[VARIANTS];
   rtcb_function functions[VARIANTS];
   rtcb_module module;
-  rtcb_variant variants[VARIANTS];
-  rtcb_group group;
+  int variant_count;
 } kernel;
 
 static kernel it;
 
 static void say_seed(void) { fprintf(stderr, "to repeat this case alone: fuzz %ld 1\n", seed); }
-
-static rtcb_status advance(rtcb_group *group, int index, char *message) {
-  rtcb_variant *variant = &group->variants[index];
-  EXPECT(variant->readiness < RTCB_LOADED);
-  *variant = (rtcb_variant){one_in(20) ? RTCB_UNAVAILABLE : variant->readiness + 1, it.programs[index], &it.functions[index]};
-  return RTCB_OK;
-}
-
-static void hear(void *context, int variant, rtcb_status status, const char *message) {
-  EXPECT(strlen(message) < RTCB_MESSAGE && (status == RTCB_NO_IMAGE || *message));
-}
 
 static void make_kernel(void) {
   it.slot_count = one_in(100) ? RTCB_MAX_SLOTS : 1 + below(6);
@@ -53,16 +42,14 @@ static void make_kernel(void) {
   }
   it.geometry.shared = hostile_integer();
   it.select = make_program(it.slot_count, 1);
-  it.module = (rtcb_module){.device = &fuzz_device, .variables_lock = PTHREAD_MUTEX_INITIALIZER};
-  int64_t *rule = exactly(sizeof *rule);
-  it.group = (rtcb_group){it.variants, 1 + below(VARIANTS), rule, below(2), 0, advance};
-  *rule = below(it.group.variant_count);
-  for (int i = 0; i < it.group.variant_count; i++) {
+  it.module = (rtcb_module){.device = &fuzz_device};
+  it.variant_count = 1 + below(VARIANTS);
+  for (int i = 0; i < it.variant_count; i++) {
     const int shared = below(3) << 14, cluster = one_in(10);
     it.programs[i] = make_program(it.slot_count, 0);
     it.functions[i] = (rtcb_function){.module = &it.module, .max_threads = 1024 >> below(6), .static_shared = shared,
                                       .allowed_shared = fuzz_device.default_shared - shared,
-                                      .cluster = {2 * cluster, cluster, cluster}, .lock = PTHREAD_MUTEX_INITIALIZER};
+                                      .cluster = {2 * cluster, cluster, cluster}};
   }
 }
 
@@ -89,8 +76,9 @@ static rtcb_status launch(rtcb_call *call) {
   if ((capturing = one_in(8))) __lsan_disable();
   const rtcb_status status = rtcb_launch(call);
   if (capturing) __lsan_enable();
-  EXPECT(!scratch_held && !pthread_mutex_trylock(&it.module.variables_lock));
-  pthread_mutex_unlock(&it.module.variables_lock);
+  EXPECT(!scratch_held && !pthread_mutex_trylock((pthread_mutex_t *)&it.module.variables_lock));
+  rtcb_release(&it.module.variables_lock);
+  rtcb_forget_captures(&it.module);
   if (!status && !call->idle) count_passed(call->program);
   return status;
 }
@@ -103,13 +91,16 @@ static int call_once(int repair) {
   memset(call, 0xbe, sizeof *call);
   rtcb_begin(call, it.slot_count);
   current_call = call;
+  call->arena.last = NULL;
+  call->buffer = call->small_buffer;
+  call->explains = !one_in(4);
+  rtcb_clear();
   call->device = &fuzz_device;
   call->stream = one_in(2) ? call : NULL;
-  call->arena_used = one_in(30) ? RTCB_ARENA - below(4) : 0;
+  call->sizes_used = one_in(30) ? RTCB_MAX_SIZES - below(4) : 0;
   if ((call->overrides = it.overrides)) call->geometry = it.geometry;
   memcpy(call->slots, it.values, it.slot_count * sizeof *it.values);
-  for (int i = 0; i < it.group.variant_count; i++) {
-    it.variants[i].readiness = RTCB_UNREAD;
+  for (int i = 0; i < it.variant_count; i++) {
     if (it.programs[i]->buffer_bytes > largest) largest = it.programs[i]->buffer_bytes;
   }
   /* The sanitizer does not see an overrun from one field of a struct into the next, unless it is told where they end. */
@@ -119,15 +110,20 @@ static int call_once(int repair) {
   }
   calls++;
   rtcb_program *program = it.select;
-  rtcb_status status = rtcb_select(call, program);
+  rtcb_status status = rtcb_interpret(call, program);
   if (!status) {
     count_passed(program);
-    status = rtcb_choose(call, &it.group, one_in(4) ? NULL : hear, NULL);
-    program = it.programs[call->variant];
+    /* As a real call does: each variant in turn, and at first with no image. */
+    status = RTCB_DECLINED;
+    for (int i = 0; i < it.variant_count && (status == RTCB_DECLINED || status == RTCB_UNFIT); i++) {
+      program = it.programs[i];
+      status = rtcb_plan_image(call, program, NULL);
+      if (status == RTCB_NEEDS_IMAGE) status = rtcb_plan_image(call, program, &it.functions[i]);
+    }
     if (!status) status = launch(call);
   }
-  EXPECT(status != RTCB_NEEDS_IMAGE && memchr(call->message, 0, RTCB_MESSAGE));
-  if (status && repair && sscanf(call->message, "#%d ", &index) == 1 && index < program->length &&
+  EXPECT(status != RTCB_NEEDS_IMAGE && (!status || !call->explains || *rtcb_reason()));
+  if (status && repair && sscanf(rtcb_reason(), "#%d ", &index) == 1 && index < program->length &&
       program->code[index].op != RTCB_OP_COMMIT) {
     rewrite(program, index, it.slot_count, program == it.select);
   }

@@ -27,11 +27,17 @@ static int stream_wait(void *stream, void *event, unsigned flags) { return outco
 static int exchange_capture_mode(int *mode) { return 0; }
 static int event_create(void **event, unsigned flags) { *event = event; return 0; }
 static int event_record(void *event, void *stream) { return 0; }
+static int event_record_as(void *event, void *stream, unsigned flags) { return outcome(); }
 static int set_function_attribute(void *function, int attribute, int value) { EXPECT(value > 0); return outcome(); }
 static int fill(uint64_t address, unsigned char byte, size_t bytes, void *stream) { return outcome(); }
 static int copy_across(uint64_t to, uint64_t from, size_t bytes, void *stream) { return outcome(); }
 static int copy_in(uint64_t to, const void *from, size_t bytes, void *stream) { touch(from, bytes); return outcome(); }
 static int free_async(uint64_t address, void *stream) { EXPECT(address == 512 && scratch_held-- > 0); return 0; }
+
+static int capture_info(void *stream, int *status, uint64_t *id, void **graph, void **nodes, size_t *count) {
+  *id = (uint64_t)below(3);
+  return 0;
+}
 
 static int allocate_async(uint64_t *address, size_t bytes, void *stream) {
   if (one_in(10)) return 2;
@@ -113,5 +119,5 @@ void install_driver(void) {
       HAS(exchange_capture_mode), HAS(event_create), HAS(event_record), HAS(set_function_attribute), HAS(fill),
       HAS(copy_across), HAS(copy_in), HAS(free_async), HAS(allocate_async), HAS(module_variable), HAS(blocks_per_sm),
       HAS(active_clusters), HAS(encode_tiled), HAS(encode_im2col), HAS(launch_extended), HAS(launch),
-      HAS(launch_cooperative), .sync = one_in(4)};
+      HAS(launch_cooperative), HAS(capture_info), HAS(event_record_as), .sync = one_in(4)};
 }

@@ -1,4 +1,4 @@
-"""Compiles the launcher's core, without its Python binding, into programs and libraries that test it."""
+"""Compiles the core into programs and libraries that test it."""
 
 import re
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 from tests.support.projects import REPOSITORY, run, succeeded
 
 HERE = Path(__file__).parent
-NATIVE = REPOSITORY / "src/rtcbuild/runtime/native"
-CORE = sorted(path for path in NATIVE.glob("*.c") if not path.name.startswith("py_"))
+NATIVE = REPOSITORY / "src/rtcbuild/core"
+CORE = sorted(NATIVE.glob("*.c"))
 OPS = re.findall(r"^OP\((\w+),", (NATIVE / "ops.h").read_text(), re.MULTILINE)
 
 

@@ -1,5 +1,6 @@
 // Gives Python single instructions of the interpreter, and the device's layout code run on the host.
 #define _Alignas alignas
+#include <stdatomic.h>
 extern "C" {
 #include "core.h"
 }
@@ -20,7 +21,7 @@ extern "C" const char *probe_evaluate(int op, int64_t a, int64_t b, int64_t c, i
   const rtcb_program program = {constants, code, texts, nullptr, 3, 2, 1, 0, 0};
   if (const char *fault = rtcb_validate(&program, 0, 1)) return fault;
   rtcb_begin(&call, 0);
-  if (rtcb_select(&call, &program)) return call.message;
+  if (rtcb_interpret(&call, &program)) return rtcb_reason();
   *result = call.keys[0];
   return nullptr;
 }

@@ -1,11 +1,11 @@
 """The launcher includes no vendor's header, so here its prototypes, codes and structs are held against them."""
 
 import re
+import sysconfig
 
 import pytest
 
 from rtcbuild.lower import tensor_maps
-from rtcbuild.runtime import device, foreign, plans
 from tests.hip.headers import HIP_FLAGS, hip_include_dirs, hip_runtime
 from tests.native.harness import NATIVE
 from tests.support.driver import cuda_include_dir
@@ -61,17 +61,26 @@ CODES = {
         ("CLUSTER_WIDTH + 1", "CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT", None),
         ("CLUSTER_WIDTH + 2", "CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH", None),
     ],
-    "launch.c": [("EVENT_WITHOUT_TIMING", "CU_EVENT_DISABLE_TIMING", "hipEventDisableTiming")],
-    # Those that the Python side keeps.
-    "rtcb.h": [
-        (device._L2_BYTES[0], "CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE", None),
-        (device._L2_BYTES[1], None, "hipDeviceAttributeL2CacheSize"),
-        (device._PRINTF_LIMIT, "CU_LIMIT_PRINTF_FIFO_SIZE", "hipLimitPrintfFifoSize"),
-        (device._NOT_READY, "CUDA_ERROR_NOT_READY", "hipErrorNotReady"),
-        (device._WITHOUT_TIMING, "CU_EVENT_DISABLE_TIMING", "hipEventDisableTiming"),
-        (foreign._DEVICE_OF_POINTER, "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL", "HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL"),
-        (plans._THREADS_PER_SM["cuda"], "CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR", None),
-        (plans._THREADS_PER_SM["hip"], None, "hipDeviceAttributeMaxThreadsPerMultiProcessor"),
+    "launch.c": [
+        ("LAST_SPECIAL_STREAM", "CU_STREAM_PER_THREAD", None),
+        ("FIRST_FAULT", "CUDA_ERROR_ILLEGAL_ADDRESS", "hipErrorIllegalAddress"),
+        ("OUT_OF_RESOURCES", "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "hipErrorLaunchOutOfResources"),
+        ("LAST_FAULT", "CUDA_ERROR_LAUNCH_FAILED", "hipErrorLaunchFailure"),
+    ],
+    "symbols.c": [("SYMBOL_NOT_FOUND", "CUDA_ERROR_NOT_FOUND", "hipErrorNotFound")],
+    "variables.c": [
+        ("EVENT_WITHOUT_TIMING", "CU_EVENT_DISABLE_TIMING", "hipEventDisableTiming"),
+        ("EVENT_IS_EXTERNAL", "CU_EVENT_WAIT_EXTERNAL", None),
+        ("EVENT_IS_EXTERNAL", "CU_EVENT_RECORD_EXTERNAL", None),
+    ],
+    "../runtime/native/py_driver.c": [
+        ("PRINTF_LIMIT", "CU_LIMIT_PRINTF_FIFO_SIZE", "hipLimitPrintfFifoSize"),
+        ("NOT_READY", "CUDA_ERROR_NOT_READY", "hipErrorNotReady"),
+        ("WITHOUT_TIMING", "CU_EVENT_DISABLE_TIMING", "hipEventDisableTiming"),
+        ("DEVICE_OF_POINTER", "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL", "HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL"),
+    ],
+    # Those that the builder keeps.
+    "core.h": [
         *((code, f"CU_TENSOR_MAP_DATA_TYPE_{name.upper()}", None) for name, code in tensor_maps._DTYPES.items()),
         *((code, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * size}", None) for size, code in tensor_maps._BY_SIZE.items()),
     ],
@@ -89,6 +98,8 @@ FIGURES = [
     ("max_shared", "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN", "MaxSharedMemoryPerBlock"),
     ("cooperative", "COOPERATIVE_LAUNCH", "CooperativeLaunch"),
     ("clusters", "CLUSTER_LAUNCH", None),
+    ("threads_per_sm", "MAX_THREADS_PER_MULTIPROCESSOR", "MaxThreadsPerMultiProcessor"),
+    ("l2_bytes", "L2_CACHE_SIZE", "L2CacheSize"),
 ]
 # Two types are passed alike if they have one size, both or neither is a float, and so too for what they point to.
 PASSED_ALIKE = """
@@ -115,7 +126,7 @@ class Vendor:
     def __init__(self, column, include_dir, folder):
         self.column = column
         self.include = f"#include <{('cuda.h', 'hip/hip_runtime_api.h')[column]}>\n"
-        self.flags = ["-isystem", include_dir, "-I", NATIVE, *HIP_FLAGS]
+        self.flags = ["-isystem", include_dir, "-isystem", sysconfig.get_path("include"), "-I", NATIVE, *HIP_FLAGS]
         self.folder = folder
 
     def compile(self, source, *flags, compiler="gcc"):
@@ -152,7 +163,7 @@ def test_functions_take_what_the_headers_declare(releases, tmp_path):
             for name, symbol in symbols(vendor.column, tmp_path).items()
         ]
         source = "\n".join([PASSED_ALIKE, '#include "driver.h"', *checks])
-        vendor.compile(source, "-std=c++17", "-fsyntax-only", compiler="g++")
+        vendor.compile(source, "-std=c++2b", "-fsyntax-only", compiler="g++")
 
 
 @pytest.mark.parametrize("file", CODES)
@@ -181,7 +192,7 @@ def test_each_figure_of_a_device_is_asked_for_by_the_headers_code(releases, tmp_
               {" ".join(shown)}
             }}
         """
-        vendor.compile(source, NATIVE / "message.c", NATIVE / "arrays.c", "-ldl", "-pthread", "-o", "figures")
+        vendor.compile(source, NATIVE / "errors.c", NATIVE / "system.c", "-ldl", "-pthread", "-o", "figures")
         ours, theirs = succeeded(run(tmp_path / "figures")).splitlines()
         assert sorted(ours.split()) == sorted(theirs.split())
 

@@ -3,8 +3,8 @@
 import pytest
 
 import rtcbuild
+from rtcbuild.bundles.reader import BundleFile
 from rtcbuild.export.python import write_module
-from rtcbuild.runtime.container import BundleFile
 from rtcbuild.runtime.shapes import ShapeFunction
 from rtcbuild.runtime.symbolic import Arithmetic, ArrayFacts
 from tests.support.projects import REPOSITORY, make_project, run_python

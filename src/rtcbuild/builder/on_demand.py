@@ -6,7 +6,7 @@ import atexit
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ from rtcbuild.builder import checks, images, messages
 from rtcbuild.builder.cache import open_cache
 from rtcbuild.builder.compiling import CompileContext, Compiled, compile_units
 from rtcbuild.builder.grouping import Grouper
+from rtcbuild.builder.hosting import open_compiling
 from rtcbuild.builder.images import CompiledFunction
 from rtcbuild.builder.modules import with_entries
 from rtcbuild.builder.options import BuildOptions, StrPath
@@ -37,7 +38,8 @@ from rtcbuild.spec.model import Choice, Kernel, Label, Spec
 from rtcbuild.tuning import apply_tuning, tuning_path
 
 if TYPE_CHECKING:
-    from rtcbuild.runtime.records import Candidate
+    from rtcbuild.bundles.store import Candidate
+    from rtcbuild.runtime.records import OpenBundle
     from rtcbuild.runtime.targets import Capability
 
 _WITHOUT_A_GPU = (8, 0)  # Every supported compiler knows it.
@@ -78,37 +80,31 @@ def compile(
     Paths start from the working folder. A kernel without axes is compiled at once, so its errors are raised here.
     """
     options = BuildOptions(cache_dir=cache_dir, debug=debug, lineinfo=lineinfo, timeout=timeout)
-    store = _from_source(source, entry, os.getcwd(), keys, options)
-    (name,) = store.kernel_names
-    if not store.kernel(name).axes:
-        store.images(name)
-    return Bundle(store)[name]
+    opened = _from_source(source, entry, os.getcwd(), keys, options)
+    (name,) = opened.kernel_names()
+    if not opened.records(name)[0].axes:
+        opened.images(name)
+    return Bundle(opened)[name]
 
 
-def _from_spec(path: str, options: BuildOptions) -> CompilingStore:
-    return CompilingStore(options.read(path), options, (_from_spec, (path, options)))
+def _from_spec(path: str, options: BuildOptions) -> OpenBundle:
+    return open_compiling(CompilingStore(options.read(path), options), (_from_spec, (path, options)))
 
 
-def _from_source(source: str, entry: str, root: str, keys: Mapping[str, Any], options: BuildOptions) -> CompilingStore:
+def _from_source(source: str, entry: str, root: str, keys: Mapping[str, Any], options: BuildOptions) -> OpenBundle:
     spec = spec_from_source(source, entry, **{"root": root, **keys})
-    return CompilingStore(spec, options, (_from_source, (source, entry, root, keys, options)))
+    return open_compiling(CompilingStore(spec, options), (_from_source, (source, entry, root, keys, options)))
 
 
 class CompilingStore:
-    """A `Store` whose images come from a compiler. It pickles as the call that made it."""
+    """A `Store` whose images come from a compiler."""
 
     compiles = True
 
-    def __init__(
-        self,
-        spec: Spec,
-        options: BuildOptions,
-        origin: tuple[Callable[..., CompilingStore], tuple[Any, ...]],
-    ) -> None:
+    def __init__(self, spec: Spec, options: BuildOptions) -> None:
         self.name = spec.name
         self._spec = spec
         self._options = options
-        self._origin = origin
         self._cache = open_cache(options.cache_dir)
         self._records: dict[str, KernelRecord] = {}
         self._images: dict[tuple[str, Target], Image] = {}
@@ -123,9 +119,6 @@ class CompilingStore:
                 self._spec = with_entries(spec, context, self._planned)
         self._kernels = {kernel.name: kernel for kernel in self._spec.kernels}
         self.kernel_names: Sequence[str] = tuple(self._kernels)
-
-    def __reduce__(self) -> tuple[Callable[..., CompilingStore], tuple[Any, ...]]:
-        return self._origin
 
     def kernel(self, name: str) -> KernelRecord:
         with self._locked():

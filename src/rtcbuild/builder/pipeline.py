@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from rtcbuild.builder.cache import history_key, open_cache
 from rtcbuild.builder.options import BuildOptions, StrPath
 from rtcbuild.builder.seams import Executor, Listener, SharedCache
+from rtcbuild.bundles.sections import MAGIC
 from rtcbuild.compilers import Pool, choose
 from rtcbuild.plan import Variant, plan
 from rtcbuild.runtime.errors import CompileError
-from rtcbuild.runtime.members import MAGIC
 from rtcbuild.spec.model import Spec
 
 if TYPE_CHECKING:

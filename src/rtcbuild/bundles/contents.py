@@ -9,11 +9,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import cast
 
+from rtcbuild.bundles.pages import expect, strings
+from rtcbuild.bundles.reader import BundleFile
+from rtcbuild.bundles.sections import is_count
 from rtcbuild.bundles.writer import Shard
-from rtcbuild.runtime.container import BundleFile
 from rtcbuild.runtime.errors import SpecError
-from rtcbuild.runtime.members import is_count
-from rtcbuild.runtime.pages import expect, strings
 from rtcbuild.runtime.records import Image, KernelRecord
 
 _MAX_SHARDS = 1_000_000
@@ -60,7 +60,7 @@ def read_contents(source: object) -> Contents:
     file = BundleFile(source)
     names = tuple(file.kernel_names)
     if len(set(names)) < len(names):
-        raise file.members.damaged("it lists a kernel twice")
+        raise file.sections.damaged("it lists a kernel twice")
     # The pages are in order of name, so this reads each once.
     found = {name: StoredKernel(file.kernel(name), tuple(file.images(name))) for name in sorted(names)}
     return Contents(file, {name: found[name] for name in names}, _read_shard(file))
@@ -76,7 +76,7 @@ def _read_shard(file: BundleFile) -> Shard | None:
         build = expect(file.shard.get("build"), str, "the shard's build")
         return Shard(index, count, build, strings(file.shard.get("kernels"), "the shard's list of kernels"))
     except ValueError as error:
-        raise file.members.damaged(f"in its index, {error}") from None
+        raise file.sections.damaged(f"in its index, {error}") from None
 
 
 def placement(image: Image) -> Placement:

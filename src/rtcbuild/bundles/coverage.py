@@ -122,7 +122,7 @@ def _members(contents: Contents, name: str) -> list[StoredKernel]:
         if member not in contents.kernels:
             if contents.shard:
                 continue
-            raise contents.file.members.damaged(f"{name!r} is one of {member!r}, which is missing")
+            raise contents.file.sections.damaged(f"{name!r} is one of {member!r}, which is missing")
         if member not in seen:
             seen.add(member)
             kernel = contents.kernels[member]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from rtcbuild.bundles.contents import Contents, code_bytes, code_digests, listed
 from rtcbuild.bundles.coverage import Coverage, GpuSupport, gpus_of_interest
-from rtcbuild.runtime.pages import encode_kernel
+from rtcbuild.bundles.pages import encode_kernel
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import describe_capability
 

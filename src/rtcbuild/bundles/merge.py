@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from rtcbuild.bundles.contents import Contents, listed, read_contents
+from rtcbuild.bundles.pages import encode_kernel
 from rtcbuild.bundles.writer import write_bundle
 from rtcbuild.runtime.errors import BundleError
-from rtcbuild.runtime.pages import encode_kernel
 from rtcbuild.runtime.records import Image, KernelRecord, variant_name
 
 

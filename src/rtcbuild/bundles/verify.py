@@ -2,40 +2,51 @@
 
 from __future__ import annotations
 
+import os
 from itertools import pairwise
 
 from rtcbuild.bundles.contents import Contents, placement, read_contents
-from rtcbuild.runtime.container import RECORD
-from rtcbuild.runtime.members import MAX_BLOCK_BYTES
-from rtcbuild.runtime.pages import Numbering, expect
-from rtcbuild.runtime.programs import check_programs
+from rtcbuild.bundles.pages import Numbering, expect
+from rtcbuild.bundles.reader import RECORD
+from rtcbuild.bundles.sections import MAX_BLOCK_BYTES
+from rtcbuild.runtime.bundle import NativeBundle
+from rtcbuild.runtime.extension import IS_BUILT
 
 
 def verify(source: object) -> Contents:
     """Return a bundle's contents if all of it is sound. Raises BundleError."""
     contents = read_contents(source)
-    members = contents.file.members
+    sections = contents.file.sections
     try:
         _check_order(contents)
     except ValueError as error:
-        raise members.damaged(str(error)) from None
+        raise sections.damaged(str(error)) from None
     for reference in sorted({placement(image)[0] for image in contents.images}):
-        members.read(list(reference), f"the block of code at byte {reference[0]:,}", MAX_BLOCK_BYTES)
+        sections.read(list(reference), f"the block of code at byte {reference[0]:,}", MAX_BLOCK_BYTES)
     for name, kernel in contents.kernels.items():
         for member in kernel.record.one_of:
             if member not in contents.kernels and contents.shard is None:
-                raise members.damaged(f"{name!r} is one of {member!r}, which is missing")
-        check_programs(kernel.record, kernel.images)
+                raise sections.damaged(f"{name!r} is one of {member!r}, which is missing")
+    check_programs(contents)
     return contents
+
+
+def check_programs(contents: Contents) -> None:
+    """Have the core read every call and launch program, as a launch would. Without the extension, nothing can."""
+    if IS_BUILT:
+        sections = contents.file.sections
+        opened = NativeBundle(os.fsencode(sections.where), sections.whole(), None)
+        for name in contents.kernels:
+            opened.check_programs(name)
 
 
 def _check_order(contents: Contents) -> None:
     """Check that a search of the index finds every entry of every page."""
-    members = contents.file.members
+    sections = contents.file.sections
     entries: list[tuple[str, int]] = []
-    for number, (key, reference) in enumerate(zip(members.index["keys"], members.index["pages"], strict=True)):
+    for number, (key, reference) in enumerate(zip(sections.index["keys"], sections.index["pages"], strict=True)):
         first = len(entries)
-        page = members.read_json(reference, f"page {number}")
+        page = sections.read_json(reference, f"page {number}")
         for name, stored in expect(page.get("kernels"), dict, f"page {number}").items():
             if name not in contents.kernels:
                 raise ValueError(f"page {number} has kernel {name!r}, which is not listed")

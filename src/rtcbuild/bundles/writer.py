@@ -15,10 +15,10 @@ from typing import Any, BinaryIO
 from zlib import crc32
 
 from rtcbuild.bundles.atomic import replacing
-from rtcbuild.runtime.container import RECORD
+from rtcbuild.bundles.pages import COLUMNS, STORED_FIELDS, Numbering, encode_kernel
+from rtcbuild.bundles.reader import RECORD
+from rtcbuild.bundles.sections import FORMAT, HEADER, MAGIC, MAX_BLOCK_BYTES, MAX_JSON_BYTES, lzma
 from rtcbuild.runtime.errors import BundleError
-from rtcbuild.runtime.members import FORMAT, HEADER, MAGIC, MAX_BLOCK_BYTES, MAX_JSON_BYTES, lzma
-from rtcbuild.runtime.pages import COLUMNS, STORED_FIELDS, Numbering, encode_kernel
 from rtcbuild.runtime.records import Image, KernelRecord
 from rtcbuild.runtime.targets import Target
 
@@ -57,7 +57,7 @@ class _Kernel:
 
 def compress(raw: bytes) -> bytes:
     """Return a member as it is stored."""
-    return lzma.compress(raw, check=lzma.CHECK_NONE, filters=[XZ])
+    return bytes(lzma.compress(raw, check=lzma.CHECK_NONE, filters=[XZ]))
 
 
 def write_bundle(

@@ -12,6 +12,7 @@ import rtcbuild
 from rtcbuild.builder.options import BuildOptions
 from rtcbuild.builder.seams import Listener
 from rtcbuild.building import build_with
+from rtcbuild.bundles.lookup import image_refusal, usable
 from rtcbuild.checking.cases import all_cases, listed_cases
 from rtcbuild.checking.images import BuiltGroup, GroupImage, Hardware, HardwareQuery
 from rtcbuild.checking.inputs import check_ranges
@@ -20,7 +21,7 @@ from rtcbuild.lower import Interface
 from rtcbuild.plan import plan
 from rtcbuild.plan.groups import Group, groups
 from rtcbuild.runtime.records import Image, variant_name
-from rtcbuild.runtime.targets import Target, describe_capability, image_refusal, refusal, usable
+from rtcbuild.runtime.targets import Target, describe_capability, refusal
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Kernel, Spec, Struct, Test
 

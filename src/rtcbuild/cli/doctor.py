@@ -115,7 +115,7 @@ def _show_images(path: str, bundle: Bundle, device: Device) -> bool:
     rows: list[list[str]] = []
     reasons: dict[str, list[str]] = {}
     # Another kernel stands in for these where they have no image.
-    members = {member for name in bundle for member in bundle[name]._shelf.store.kernel(name).one_of}
+    members = {member for name in bundle for member in bundle[name]._call.record.one_of}
     for name in bundle:
         calls, outcomes = _calls(bundle, name), dict[str, list[str]]()
         for call, labels in calls.items():
@@ -136,9 +136,9 @@ def _show_images(path: str, bundle: Bundle, device: Device) -> bool:
 
 def _calls(bundle: Bundle, name: str) -> dict[str, Mapping[str, object]]:
     """Return the labels that a call can fix, by their names."""
-    store = bundle[name]._shelf.store
+    axes = {call.kernel: call.record.axes for call in bundle[name]._alternatives}
     calls: dict[str, Mapping[str, object]] = {}
     for image in bundle.images(name):
-        labels = {axis.name: image.axes[axis.name] for axis in store.kernel(image.kernel).axes if axis.kind != "tune"}
+        labels = {axis.name: image.axes[axis.name] for axis in axes[image.kernel] if axis.kind != "tune"}
         calls[variant_name(name, labels)] = labels
     return calls

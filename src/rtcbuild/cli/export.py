@@ -1,4 +1,4 @@
-"""`rtcbuild export`: write a typed Python module, or C source, for a bundle."""
+"""`rtcbuild export`: write a typed Python module or C source for a bundle, or the runtime for C."""
 
 from __future__ import annotations
 
@@ -8,28 +8,35 @@ from pathlib import Path
 
 from rtcbuild.cli import UsageError
 from rtcbuild.export.c import write_c
+from rtcbuild.export.c_core import write_runtime
 from rtcbuild.export.python import write_module
 
 _EPILOG = """\
 examples:
   rtcbuild export build/ops.rtcb --python app/ops.py
-  rtcbuild export build/ops.rtcb --c generated --prefix ops"""
+  rtcbuild export build/ops.rtcb --c generated --prefix ops
+  rtcbuild export --runtime third_party/rtcbuild"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = _EPILOG
     add = parser.add_argument
-    add("bundle", metavar="BUNDLE", help="a .rtcb file")
+    add("bundle", metavar="BUNDLE", nargs="?", help="a .rtcb file; --runtime alone needs none")
     add("--python", metavar="FILE", nargs="?", const="", help="a typed module (default: beside the bundle, as .py)")
     add("--c", metavar="DIR", help="a C header and source file, with the images inside")
     add("--prefix", metavar="NAME", help="what the C files and names start with (default: the bundle's name)")
+    add("--compress", action="store_true", help="with --c: embed the bundle as it is; the program then needs liblzma")
+    add("--runtime", metavar="DIR", help="rtcbuild.h and rtcbuild.c, with which a C program opens any bundle")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.python is None and args.c is None:
-        raise UsageError("say what to write: --python [FILE], --c DIR, or both")
-    if args.prefix is not None and args.c is None:
-        raise UsageError("--prefix is for C, and needs --c DIR")
+    of_bundle = args.python is not None or args.c is not None
+    if not of_bundle and args.runtime is None:
+        raise UsageError("say what to write: --python [FILE], --c DIR or --runtime DIR")
+    if of_bundle and args.bundle is None:
+        raise UsageError("name the bundle first, as in `rtcbuild export build/ops.rtcb --c generated`")
+    if args.c is None and (args.prefix is not None or args.compress):
+        raise UsageError(f"{'--compress' if args.compress else '--prefix'} is for C, and needs --c DIR")
     if args.python and not args.python.endswith(".py"):
         raise UsageError(f"--python names the module to write, such as app/ops.py, and {args.python} is not one")
     if args.python is not None:
@@ -38,5 +45,7 @@ def run(args: argparse.Namespace) -> int:
         write_module(Path(args.bundle), module)
         print(module)
     if args.c is not None:
-        print(*write_c(args.bundle, Path(args.c), args.prefix), sep="\n")
+        print(*write_c(args.bundle, Path(args.c), args.prefix, compress=args.compress), sep="\n")
+    if args.runtime is not None:
+        print(*write_runtime(Path(args.runtime)), sep="\n")
     return 0

@@ -1,61 +1,71 @@
-"""Writes a bundle as a C header and one C source, which holds the images and a copy of the launcher's core."""
+"""Writes a bundle as a typed C header and one C source, which holds the bundle and a copy of the core."""
 
 from __future__ import annotations
 
+import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rtcbuild import __version__
-from rtcbuild.bundles.atomic import replacing
-from rtcbuild.bundles.contents import read_contents
-from rtcbuild.export.c_api import Argument, Function, functions_of
-from rtcbuild.export.c_tables import tables
-from rtcbuild.export.c_text import Names, comment, identifier
+from rtcbuild.bundles.contents import Contents
+from rtcbuild.bundles.verify import verify
+from rtcbuild.bundles.writer import write_bundle
+from rtcbuild.export.c_api import CArgument, CFunction, functions_of
+from rtcbuild.export.c_core import MARK, header_parts, joined_core, preamble, write_files
+from rtcbuild.export.c_text import Names, comment, data, identifier, string
 from rtcbuild.runtime.errors import BundleError, SpecError
-from rtcbuild.runtime.programs import check_programs
 
-_PARTS = Path(__file__).with_name("c_parts")
-_CORE = Path(__file__).parents[1] / "runtime" / "native"
-_INCLUDE = re.compile(r'^#include (?:"(.+)"|<.+>).*\n', re.MULTILINE)
+_EMBEDDED = Path(__file__).with_name("embedded.c")
 # In a folder that is searched for includes, a header of such a name would hide the system's.
 _SYSTEM_HEADERS = """
 alloca assert complex ctype cuda cuda_runtime dlfcn endian errno features fenv float inttypes limits locale math memory
 pthread sched signal stdarg stdbool stddef stdint stdio stdlib string strings threads time unistd wchar
 """
 _WIDTH = 120
-_MARK = "Written by `rtcbuild export --c`"
 
 
-def write_c(bundle: object, folder: Path, prefix: str | None = None) -> list[Path]:
-    """Write the files, and replace none that it did not write. An unchanged one keeps its time, for make's sake."""
-    wanted = {folder / name: text.encode() for name, text in c_files(bundle, prefix).items()}
-    found = {path: path.read_bytes() for path in wanted if path.is_file()}
-    for path, content in found.items():
-        if content and not content.startswith(f"/* {_MARK}".encode()):
-            raise BundleError(f"{path} exists, and rtcbuild did not write it; name another folder, or pass --prefix")
-    for path, content in wanted.items():
-        if found.get(path) != content:
-            with replacing(path) as file:
-                file.write(content)
-    return list(wanted)
+def write_c(bundle: object, folder: Path, prefix: str | None = None, *, compress: bool = False) -> list[Path]:
+    return write_files(folder, c_files(bundle, prefix, compress=compress))
 
 
-def c_files(bundle: object, prefix: str | None = None) -> dict[str, str]:
+def c_files(bundle: object, prefix: str | None = None, *, compress: bool = False) -> dict[str, str]:
     """Return PREFIX.h and PREFIX.c by name. The prefix starts every name in them, and is by default the bundle's."""
-    contents = read_contents(bundle)
+    contents = verify(bundle)
     with contents.file as file:
         if contents.shard:
             raise BundleError(f"{file.where} is one shard of a build; merge the shards, and export the result")
-        for kernel in contents.kernels.values():
-            check_programs(kernel.record, kernel.images)
         prefix = _checked(identifier(file.name).strip("_") if prefix is None else prefix)
         names = Names([f"{prefix}_error", f"{prefix}_preload"])
         functions = functions_of(contents, prefix, names)
-        origin = comment(f"{_MARK} {__version__} from the bundle {file.name!r}. Changes are lost at the next export.")
-        header = [origin, *_header(prefix, functions)]
-        source = [origin, *_source(prefix, functions, names), tables(contents, functions)]
-    return {f"{prefix}.h": "\n\n".join(header) + "\n", f"{prefix}.c": "\n\n".join(source) + "\n"}
+        symbols = _symbols(functions, names)
+        origin = comment(f"{MARK}c` {__version__} from the bundle {file.name!r}. Changes are lost at the next export.")
+        embedded = file.sections.whole() if compress else _unpacked(contents)
+        header = [origin, *_header(prefix, functions, symbols)]
+        source = [origin, *_source(prefix, functions), *_runtime(prefix, len(functions), embedded, compress, names)]
+    return {f"{prefix}.h": "\n\n".join(header), f"{prefix}.c": "\n\n".join(source)}
+
+
+def _unpacked(contents: Contents) -> bytes:
+    """Return the bundle with its sections stored as they are, so that reading it needs no library."""
+    with tempfile.TemporaryDirectory() as folder:
+        kernels = [(kernel.record, kernel.images) for kernel in contents.kernels.values()]
+        write_bundle(Path(folder, "unpacked"), contents.file.name, kernels, compress=bytes)
+        return Path(folder, "unpacked").read_bytes()
+
+
+def _symbols(functions: Sequence[CFunction], names: Names) -> dict[str, str]:
+    """Give each function a symbol that changes with what its parameters, options and enumerators stand for.
+
+    A program that was compiled for another call then fails to link or load, where it would otherwise be misread.
+    """
+    symbols: dict[str, str] = {}
+    for function in functions:
+        meaning = [(one.name, one.kind, one.ctype, one.required, one.labels) for one in function.arguments]
+        digest = hashlib.sha256(ascii(meaning).encode()).hexdigest()[:8]
+        symbols |= {name: names.add(f"{name}_abi_{digest}") for name in (function.name, function.shapes) if name}
+    return symbols
 
 
 def _checked(prefix: str) -> str:
@@ -70,9 +80,11 @@ def _checked(prefix: str) -> str:
     raise SpecError(f"{prefix!r} cannot be the prefix of the C names, because {why}; choose another with --prefix")
 
 
-def _header(prefix: str, functions: Sequence[Function]) -> Iterator[str]:
+def _header(prefix: str, functions: Sequence[CFunction], symbols: dict[str, str]) -> Iterator[str]:
     yield f"#ifndef RTCBUILD_BUNDLE_{prefix}_H\n#define RTCBUILD_BUNDLE_{prefix}_H"
-    yield (_PARTS / "types.h").read_text("ascii").rstrip()
+    yield header_parts()[0]
+    about = "/* A symbol changes when its call does, so that no program runs against a library it does not fit. */"
+    yield "\n".join([about, *(f"#define {name} {symbol}" for name, symbol in symbols.items())])
     yield '#ifdef __cplusplus\nextern "C" {\n#endif'
     yield f"/* Why the calling thread's last failed call to this bundle failed. */\nconst char *{prefix}_error(void);"
     yield (
@@ -84,10 +96,10 @@ def _header(prefix: str, functions: Sequence[Function]) -> Iterator[str]:
     yield "#ifdef __cplusplus\n}\n#endif\n\n#endif"
 
 
-def _declarations(function: Function) -> Iterator[str]:
+def _declarations(function: CFunction) -> Iterator[str]:
     for argument in function.arguments:
         if argument.enumerators:
-            pairs = enumerate(zip(argument.enumerators, argument.spellings, strict=True), 1)
+            pairs = enumerate(zip(argument.enumerators, map(repr, argument.labels), strict=True), 1)
             values = "".join(f"  {name} = {value}, {comment(label)}\n" for value, (name, label) in pairs)
             yield f"typedef enum {{\n{values}}} {argument.ctype};"
     fields = "".join(f"  {f'{one.ctype} {one.c_name}; {_note(one)}'.rstrip()}\n" for one in function.fields)
@@ -101,11 +113,11 @@ def _declarations(function: Function) -> Iterator[str]:
         yield f"{about}\n{_prototype(function, names, only_shapes=True, default=' RTCBUILD_OPTIONAL')};"
 
 
-def _note(argument: Argument) -> str:
+def _note(argument: CArgument) -> str:
     return comment(argument.note) if argument.note else ""
 
 
-def _prototype(function: Function, names: Sequence[str], *, only_shapes: bool, default: str = "") -> str:
+def _prototype(function: CFunction, names: Sequence[str], *, only_shapes: bool, default: str = "") -> str:
     parameters = [
         f"{argument.ctype} {'*' * (only_shapes and argument.is_output)}{name}"
         for argument, name in zip(function.parameters, names, strict=True)
@@ -116,67 +128,66 @@ def _prototype(function: Function, names: Sequence[str], *, only_shapes: bool, d
     return line if len(line) < _WIDTH else start + ",".join(f"\n    {one}" for one in parameters) + ")"
 
 
-def _definition(function: Function, number: int, only_shapes: bool) -> str:
+def _definitions(function: CFunction, number: int, only_shapes: bool) -> Iterator[str]:
     names = {argument.name: f"a{position}" for position, argument in enumerate(function.parameters)}
-    given = [
-        f".array = {names[one.name]}"
-        if only_shapes and one.is_output
-        else one.given(names.get(one.name, f"chosen.{one.c_name}"))
-        for one in function.arguments
+    rows = [
+        argument.given(names.get(argument.name, f"chosen.{argument.c_name}"), only_shapes)
+        for argument in function.arguments
     ]
-    rows = "".join(f"      {{{one}}},\n" for one in given or [".array = NULL"])
-    return (
-        f"{_prototype(function, list(names.values()), only_shapes=only_shapes)} {{\n"
+    for option, field in (("device", "number"), ("shared", "number"), ("grid", "dims"), ("block", "dims")):
+        rows.append(f"{{NULL, RTCBUILD_ARG_{option.upper()}, {{.{field} = chosen.{option}}}}}")
+    call = "rtcbuild_shapes(kernel, args, {})" if only_shapes else "rtcbuild_call(kernel, args, {}, stream)"
+    kernel = string(function.kernel.record.name)
+    prototype = _prototype(function, list(names.values()), only_shapes=only_shapes)
+    yield (
+        f"{prototype} {{\n"
         f"  static const {function.options} none;\n"
-        f"  {function.options} chosen = options ? *options : none;\n"
-        f"  const rtcb_given given[] = {{\n{rows}  }};\n"
-        f"  return rtcb_serve(&(rtcb_request){{{number}, {only_shapes:d}, given, {'NULL' if only_shapes else 'stream'},"
-        " chosen.device, chosen.shared, chosen.grid, chosen.block});\n}"
+        f"  const {function.options} chosen = options ? *options : none;\n"
+        + "".join(f"  {table}\n" for argument in function.arguments if (table := argument.table()))
+        + "  const rtcbuild_argument args[] = {\n"
+        + "".join(f"      {row},\n" for row in rows)
+        + "  };\n  rtcbuild_kernel *kernel;\n"
+        f"  const rtcbuild_status status = rtcb_find_embedded({number}, {kernel}, &kernel);\n"
+        f"  return status ? status : {call.format(len(rows))};\n}}"
+    )
+    # The plain name is a symbol too, for dlsym and for programs that were compiled against version 0.1's header.
+    name = function.shapes if only_shapes else function.name
+    passed = ", ".join([*names.values(), *["stream"] * (not only_shapes), "options"])
+    yield (
+        f"static inline {prototype.replace(f' {name}(', f' rtcb_typed_{number}_{only_shapes:d}(', 1)} {{\n"
+        f"  return {name}({passed});\n}}\n"
+        f"#undef {name}\n{prototype};\n{prototype} {{\n  return rtcb_typed_{number}_{only_shapes:d}({passed});\n}}"
     )
 
 
-def _source(prefix: str, functions: Sequence[Function], names: Names) -> Iterator[str]:
-    yield f'#ifdef __cplusplus\n#error "Compile {prefix}.c as C11. Only its header is also C++."\n#endif'
-    # The images are long strings, and one file's locals may hide another's statics once they are joined.
-    yield "\n".join(f'#pragma GCC diagnostic ignored "-W{name}"' for name in ("overlength-strings", "shadow"))
+def _source(prefix: str, functions: Sequence[CFunction]) -> Iterator[str]:
+    """The typed functions come before any system header, whose macros could be names in the spec."""
+    yield from preamble(f"{prefix}.c")
     yield f'#include "{prefix}.h"'
-    seen = {"types.h"}
-    yield _pasted([_PARTS / "entry.h"], seen, set())
-    yield f"const char *{prefix}_error(void) {{ return rtcb_last_error(); }}"
-    yield f"rtcbuild_status {prefix}_preload(int device) {{ return rtcb_preload(device); }}"
-    for number, function in enumerate(functions):
-        yield _definition(function, number, only_shapes=False)
-        if function.shapes:
-            yield _definition(function, number, only_shapes=True)
-
-    system: set[str] = set()
-    core = _pasted(sorted(path for path in _CORE.glob("*.c") if not path.name.startswith("py_")), seen, system)
-    host = _pasted(sorted(_PARTS.glob("*.c")), seen, system)
-    yield "".join(sorted(system)).rstrip()
-    private = {*re.findall(r"\brtcb_\w+", core), *names.taken.intersection(re.findall(r"\w+", core + host))}
-    yield "/* Each bundle has a launcher of its own, so that several link into one program. */\n" + "\n".join(
-        f"#define {name} {name}_in_{prefix}" for name in sorted(private)
+    api = header_parts()[1]
+    yield _renames(re.findall(r"^\w[\w *]*\b(rtcbuild_\w+)\([^{]*?\);", api, re.MULTILINE), prefix)
+    yield f"#pragma GCC visibility push(hidden)\n{api}\n#pragma GCC visibility pop"
+    yield (
+        "static rtcbuild_status rtcb_find_embedded(int number, const char *name, rtcbuild_kernel **kernel);\n"
+        "static rtcbuild_status rtcb_preload_embedded(int device);"
     )
-    yield f"#pragma GCC visibility push(hidden)\n\n{core}\n\n{host}\n\n#pragma GCC visibility pop"
+    yield f"const char *{prefix}_error(void) {{ return rtcbuild_error(); }}"
+    yield f"rtcbuild_status {prefix}_preload(int device) {{ return rtcb_preload_embedded(device); }}"
+    for number, function in enumerate(functions):
+        yield from _definitions(function, number, only_shapes=False)
+        if function.shapes:
+            yield from _definitions(function, number, only_shapes=True)
 
 
-def _pasted(paths: Iterable[Path], seen: set[str], system: set[str]) -> str:
-    """Join C files, with the headers that are not yet `seen` in place. System includes are moved into `system`."""
+def _runtime(prefix: str, count: int, embedded: bytes, is_packed: bool, names: Names) -> Iterator[str]:
+    yield f"#define RTCB_EMBEDDED_KERNELS {max(count, 1)}\n#define RTCB_EMBEDDED_UNPACKED {not is_packed:d}"
+    yield f"static const char rtcb_embedded[] =\n{data(embedded)};"
+    words = set(re.findall(r"\w+", joined_core()))
+    private = {word for word in words if word.startswith("rtcb_")}
+    private |= names.taken & (words | set(re.findall(r"\w+", _EMBEDDED.read_text("ascii"))))
+    yield joined_core([_EMBEDDED], _renames(sorted(private), prefix))
 
-    def included(line: re.Match[str]) -> str:
-        if not line[1]:
-            system.add(line[0])
-        if not line[1] or line[1] in seen:
-            return ""
-        path = _PARTS / line[1] if (_PARTS / line[1]).exists() else _CORE / line[1]
-        return _pasted([path], seen, system) + "\n"
 
-    texts = []
-    for path in paths:
-        text = path.read_text("utf-8")
-        if re.search(r"^#ifndef \w+_H$", text, re.MULTILINE):  # A header with no guard is a table, read many times.
-            seen.add(path.name)
-        # A source's macros must not reach the next.
-        macros = re.findall(r"^#define (\w+)", text, re.MULTILINE) if path.suffix == ".c" else []
-        texts.append((_INCLUDE.sub(included, text) + "".join(f"#undef {name}\n" for name in macros)).rstrip())
-    return "\n\n".join(texts)
+def _renames(private: Sequence[str], prefix: str) -> str:
+    about = "/* Each bundle has a core of its own, so that several link into one program. */"
+    return "\n".join([about, *(f"#define {name} {name}_in_{prefix}" for name in private)])

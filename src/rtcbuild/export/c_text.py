@@ -28,7 +28,7 @@ _RESERVED = re.compile(
 )
 # A question mark could start a trigraph.
 _ESCAPES = {code: f"\\{code:03o}" for code in range(256) if not 32 <= code < 127 or chr(code) in '"\\?'}
-_SHORT_ZERO = re.compile(r"\\000(?![0-7])")
+_LEADING_ZEROS = re.compile(r"\\(?:00([0-7])|0([0-7]{2}))(?![0-7])")
 _LINE_BYTES = 100
 
 
@@ -53,12 +53,8 @@ def identifier(text: str) -> str:
     return name if re.match(r"[A-Za-z]|_[^_]", name) else f"k{name}"
 
 
-def integer(value: int) -> str:
-    return "INT64_MIN" if value == -(2**63) else f"{value:d}"
-
-
-def string(text: str | None) -> str:
-    return "NULL" if text is None else _literal(text.encode("utf-8", "replace"))
+def string(text: str) -> str:
+    return _literal(text.encode("utf-8", "replace"))
 
 
 def data(content: bytes) -> str:
@@ -77,4 +73,4 @@ def comment(text: str) -> str:
 
 
 def _literal(content: bytes) -> str:
-    return '"' + _SHORT_ZERO.sub(r"\\0", content.decode("latin-1").translate(_ESCAPES)) + '"'
+    return '"' + _LEADING_ZEROS.sub(r"\\\1\2", content.decode("latin-1").translate(_ESCAPES)) + '"'

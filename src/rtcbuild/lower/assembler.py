@@ -1,4 +1,4 @@
-"""Collects the instructions of one launch program, and encodes them. runtime/native/ops.h defines them.
+"""Collects the instructions of one launch program, and encodes them. core/ops.h defines them.
 
 A program is the JSON text of `[constants, instructions, messages, parameter offsets, buffer bytes]`, and an
 instruction is `[code, message, operands...]`.
@@ -16,7 +16,7 @@ from rtcbuild.runtime.instructions import OPS as OPS
 from rtcbuild.spec.messages import error
 from rtcbuild.spec.model import Location
 
-# These are those of runtime/native/rtcb.h.
+# These are those of core/core.h.
 MAX_SLOTS, MAX_KEYS, MAX_REGISTERS, MAX_PARAMETERS, MAX_BUFFER, MAX_RANK = 256, 32, 4096, 1024, 128 * 1024, 64
 
 

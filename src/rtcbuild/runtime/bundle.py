@@ -1,21 +1,25 @@
-"""A loaded bundle."""
+"""A loaded bundle: kernels by name, over the core's open bundle."""
 
 from __future__ import annotations
 
-from rtcbuild.runtime import variants
-from rtcbuild.runtime.container import BundleFile
+import os
+import sys
+
 from rtcbuild.runtime.errors import ArgumentError, BundleError, NoImageError
-from rtcbuild.runtime.extension import launcher
-from rtcbuild.runtime.kernel import Kernel, Shelf, make_kernel
-from rtcbuild.runtime.targets import parse_capability, usable
+from rtcbuild.runtime.extension import IS_BUILT, launcher
+from rtcbuild.runtime.kernel import Kernel, make_kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Mapping, Sequence
     from typing import Any
 
+    from rtcbuild.runtime._launcher import CoreBundle
     from rtcbuild.runtime.device import Device
-    from rtcbuild.runtime.records import Image, Store
+    from rtcbuild.runtime.records import Image, KernelRecord, OpenBundle
+    from rtcbuild.runtime.targets import Capability
+else:
+    CoreBundle = launcher.CoreBundle if IS_BUILT else object
 
 
 class UnknownKernel(BundleError, KeyError, AttributeError):
@@ -26,52 +30,133 @@ class UnknownKernel(BundleError, KeyError, AttributeError):
 
 def load(source: object) -> Bundle:
     """Open a bundle from a path, bytes or an `importlib.resources` object. It calls no driver and writes nothing."""
-    return Bundle(BundleFile(source))
+    return Bundle(open_bundle(source))
+
+
+def open_bundle(source: object) -> OpenBundle:
+    where, data = locate(source)
+    # Where the file can be opened again, as a pipe cannot.
+    origin = data if data is not None else os.path.abspath(where) if os.path.isfile(where) else None
+    if IS_BUILT:
+        opened: OpenBundle = NativeBundle(os.fsencode(where), data, None)
+    else:  # The build side can do all but launch.
+        opened = __import__("rtcbuild.bundles.offline", fromlist=["open_file"]).open_file(source)
+    opened.origin = origin
+    return opened
+
+
+def locate(source: object) -> tuple[str, bytes | None]:
+    """Return a bundle's path and None; or else what messages call it, and its bytes."""
+    if isinstance(source, (str, os.PathLike)):
+        if "\0" in (path := os.fsdecode(source)):
+            raise BundleError(f"cannot read {path!r}: no path has a zero byte")
+        return path, None
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        return "the bundle", bytes(source)
+    if not hasattr(source, "read_bytes"):
+        kind = type(source).__name__
+        raise BundleError(f"a bundle is loaded from a path, bytes or an importlib.resources file, not {kind}")
+    try:
+        return str(source), source.read_bytes()
+    except (FileNotFoundError, KeyError):  # A resource inside a ZIP raises the second.
+        raise BundleError(f"{source}: no such bundle; `rtcbuild build` writes one") from None
+    except (OSError, ValueError) as error:
+        raise BundleError(f"cannot read {source}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def reopen(origin: str | bytes | None, checksum: int) -> OpenBundle:
+    if origin is None:
+        raise BundleError("a bundle that was read from a pipe cannot be opened again; load it from a file or bytes")
+    opened = open_bundle(origin)
+    if opened.checksum != checksum:
+        opened.close()
+        where = origin if isinstance(origin, str) else "the bundle"
+        raise BundleError(f"{where} has been replaced since the process that sent it loaded it; load it again")
+    return opened
+
+
+class NativeBundle(CoreBundle):
+    """An `OpenBundle` that the core reads. It holds no kernel, so dropping those frees it at once."""
+
+    compiles = False
+    origin: object = None
+
+    def __init__(self, *_: object) -> None:
+        self.name, self.checksum = self._identity()
+
+    def records(self, kernel: str) -> list[KernelRecord]:
+        from rtcbuild.runtime.records import record_of
+
+        return [record_of(name, stored) for name, stored in self._records(kernel)]
+
+    def images(self, kernel: str) -> Sequence[Image]:
+        from rtcbuild.runtime.records import image_of
+
+        return [image_of(facts, self.code) for facts in self._images(kernel)]
+
+    def lookup(
+        self, kernel: str, capability: Capability, driver: tuple[int, int] | None, axes: Mapping[str, object]
+    ) -> Image:
+        from rtcbuild.runtime.calls import describe_label
+        from rtcbuild.runtime.records import image_of
+        from rtcbuild.runtime.targets import describe_capability
+
+        choices = [(axis, describe_label(label)) for axis, label in axes.items()]
+        version = max(driver[0] * 1000 + driver[1] * 10, 1) if driver else 0
+        return image_of(self._lookup(kernel, describe_capability(capability), version, choices), self.code)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reopen, (self.origin, self.checksum)
 
 
 class Bundle:
     """Kernels by name: `ops.softmax` or `ops["softmax"]`. Each is read, and loaded on a GPU, when it is first used."""
 
-    def __init__(self, store: Store) -> None:
-        self.__shelf = Shelf(store)
+    def __init__(self, opened: OpenBundle) -> None:
+        self.__opened = opened
         self.__kernels: dict[str, Kernel] = {}
-        self.name = store.name
+        self.name = opened.name
 
     def lookup(self, kernel: str, capability: object, driver: object = None, **axes: object) -> Image:
         """Return the image that a GPU of this capability would run, leaving `when` aside. It needs no GPU."""
+        from rtcbuild.runtime.targets import parse_capability, parse_driver
+
         try:
-            gpu, version = parse_capability(capability), _version(driver)
+            gpu, version = parse_capability(capability), parse_driver(driver)
         except ValueError as error:
             raise ArgumentError(f"lookup(): {error}") from None
-        return variants.lookup(self.__shelf.store, self.__known(kernel), gpu, version, axes)
+        return self.__opened.lookup(self.__known(kernel), gpu, version, axes)
 
     def images(self, kernel: str | None = None) -> list[Image]:
         """Return every image, or those that one kernel's name can run."""
-        store = self.__shelf.store
-        names = self if kernel is None else [record.name for record in variants.members_of(store, self.__known(kernel))]
-        return [image for name in names for image in store.images(name)]
+        names = self if kernel is None else [record.name for record in self.__opened.records(self.__known(kernel))[1:]]
+        return [image for name in names for image in self.__opened.images(name)]
 
     def preload(self, *kernels: str, device: int | Device | None = None) -> None:
         """Load the kernels' images for a GPU now, and not at their first calls. By default, all that it can run."""
         from rtcbuild.runtime.device import index_of
 
-        facts = launcher.describe_device(index_of(device))
         for kernel in kernels or self:
-            by_variant: dict[str, list[Image]] = {}
-            for image in self.images(kernel):
-                by_variant.setdefault(repr((image.kernel, image.axes)), []).append(image)
-            loaded = [self.__load_best(images, facts) for images in by_variant.values()]
-            if kernels and not any(loaded):
-                why = variants.why_no_image(self.images(kernel), facts["capability"], facts["driver"])
-                raise NoImageError(variants.no_image_text(kernel, str(facts["name"]), [why]))
+            try:
+                self.__opened.preload(self.__known(kernel), index_of(device))
+            except NoImageError:
+                if kernels:
+                    raise
 
     def close(self) -> None:
-        """Let go of the file, wait for the GPU and unload the code. What a graph has captured stays loaded."""
-        self.__shelf.close()
+        """Let go of the file, wait for the GPU and unload the code. What a graph has captured stays loaded.
+
+        If a kernel faulted, this raises DriverError, and the bundle is closed all the same.
+        """
+        try:
+            self.__opened.close()
+        finally:
+            if devices := sys.modules.get(f"{__package__}.device"):
+                devices.release_finished()
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self.__kernels:
-            self.__kernels.setdefault(name, make_kernel(self.__shelf, self.__known(name), {}, None))
+            self.__kernels.setdefault(name, make_kernel(self.__opened, self.__known(name), {}, None))
         return self.__kernels[name]
 
     def __getattr__(self, name: str) -> Kernel:
@@ -82,18 +167,16 @@ class Bundle:
         return kernel
 
     def __contains__(self, name: object) -> bool:
-        self.__shelf.modules.check_open()
-        return name in self.__shelf.store.kernel_names
+        return not self.__why_lacking(name)
 
     def __iter__(self) -> Iterator[str]:
-        self.__shelf.modules.check_open()
-        return iter(self.__shelf.store.kernel_names)
+        return iter(self.__opened.kernel_names())
 
     def __len__(self) -> int:
-        return len(list(iter(self)))
+        return len(self.__opened.kernel_names())
 
     def __dir__(self) -> list[str]:
-        return list({*super().__dir__(), *(() if self.__shelf.modules.closed else self)})
+        return list({*super().__dir__(), *(() if self.__opened.is_closed() else self)})
 
     def __enter__(self) -> Bundle:
         return self
@@ -102,32 +185,17 @@ class Bundle:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bundle, (self.__shelf.store,)
+        return Bundle, (self.__opened,)
 
     def __repr__(self) -> str:
-        return f"<Bundle {self.name!r}: {'closed' if self.__shelf.modules.closed else variants.listing(self)}>"
+        from rtcbuild.runtime.calls import listing
+
+        return f"<Bundle {self.name!r}: {'closed' if self.__opened.is_closed() else listing(self)}>"
+
+    def __why_lacking(self, name: object) -> str | None:
+        return self.__opened.why_lacking(name if isinstance(name, str) and name.isprintable() else f"<{name!r}>")
 
     def __known(self, name: str) -> str:
-        if name not in self:
-            raise UnknownKernel(f"the bundle {self.name!r} has no kernel {name!r}; {variants.suggestion(name, self)}")
+        if why := self.__why_lacking(name):
+            raise UnknownKernel(why)
         return name
-
-    def __load_best(self, images: list[Image], facts: Any) -> bool:
-        for image in usable(images, facts["capability"], facts["driver"]):
-            try:
-                self.__shelf.modules.function(image, facts["index"])
-            except NoImageError:
-                continue
-            return True
-        return False
-
-
-def _version(driver: object) -> tuple[int, int] | None:
-    if driver is None:
-        return None
-    if type(driver) is int and driver >= 1000:  # As cuDriverGetVersion gives it.
-        return driver // 1000, driver % 1000 // 10
-    parts = list(map(str, driver)) if isinstance(driver, (tuple, list)) else str(driver).strip().split(".")
-    if len(parts) > 2 or not parts or not all(part.isdecimal() and len(part) < 3 for part in parts):
-        raise ValueError(f"{driver!r} is not the CUDA version of a driver; write one like (12, 4) or '12.4'")
-    return int(parts[0]), int(parts[1]) if len(parts) > 1 else 0

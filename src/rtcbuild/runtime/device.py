@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections import deque
 
 from rtcbuild.runtime.errors import ArgumentError, Error
@@ -13,12 +12,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
-
-# The drivers' codes. Where they differ, CUDA's is first and HIP's second.
-_L2_BYTES = (38, 19)
-_PRINTF_LIMIT = 1
-_NOT_READY = 600
-_WITHOUT_TIMING = 2
 
 
 def index_of(device: int | Device | None) -> int:
@@ -38,7 +31,7 @@ class Device:
         self.index, self.name, self.capability = facts["index"], facts["name"], facts["capability"]
         self.sm_count, self.max_shared_bytes = facts["sm_count"], facts["max_shared"]
         self.driver_version = facts["driver"]
-        self._handle = facts["handle"]
+        self._l2_bytes = facts["l2_bytes"]
 
     @staticmethod
     def count() -> int:
@@ -46,32 +39,28 @@ class Device:
 
     @property
     def l2_bytes(self) -> int:
-        code = _L2_BYTES[isinstance(self.capability, str)]
-        return launcher.drive(self.index, "device_attribute", "asking about the GPU", (None, code, self._handle))[0]
+        return self._l2_bytes
 
     @property
     def total_memory(self) -> int:
-        return self._memory()[1]
+        return launcher.memory_info(self.index)[1]
 
     def free_memory(self) -> int:
-        return self._memory()[0]
+        return launcher.memory_info(self.index)[0]
 
     @property
     def printf_buffer_bytes(self) -> int:
         """How much a kernel can print. Set it before the first launch of one that does."""
-        return launcher.drive(self.index, "get_limit", "reading the size of the printf buffer", (None, _PRINTF_LIMIT))[
-            0
-        ]
+        return launcher.get_printf_bytes(self.index)
 
     @printf_buffer_bytes.setter
     def printf_buffer_bytes(self, size: int) -> None:
         if not isinstance(size, int) or not 0 < size < 2**63:
             raise ArgumentError(f"printf_buffer_bytes is {size!r}, and must be a positive integer")
-        what = "resizing the printf buffer, which must come before any kernel that prints,"
-        launcher.drive(self.index, "set_limit", what, (_PRINTF_LIMIT, size))
+        launcher.set_printf_bytes(self.index, size)
 
     def synchronize(self) -> None:
-        launcher.drive(self.index, "synchronize", "waiting for the GPU", ())
+        launcher.synchronize(self.index)
         release_finished()
 
     def stream(self) -> Stream:
@@ -92,26 +81,21 @@ class Device:
     def __repr__(self) -> str:
         return f"<Device {self.index}: {self.name}>"
 
-    def _memory(self) -> tuple[int, ...]:
-        return launcher.drive(self.index, "memory_info", "asking about the GPU's memory", (None, None))
-
 
 class Resource:
     """A handle of the driver's that is given back when the object goes."""
 
     handle = 0
-    _destroy: str
 
-    def __init__(self, device: int, function: str, what: str, argument: int) -> None:
-        self.device_index = device
-        self._drive: Callable[..., object] = launcher.drive  # Module globals may be gone when this is needed.
-        (self.handle,) = launcher.drive(device, function, what, (None, argument))
+    def __init__(self, device: int, handle: int, destroy: Callable[[int, int], None]) -> None:
+        self.device_index, self.handle = device, handle
+        self._destroy = destroy  # Module globals may be gone when it is needed.
 
     def __del__(self, _error: type[Error] = Error) -> None:
         if self.handle:
             try:
-                self._drive(self.device_index, self._destroy, None, (self.handle,))
-            except _error:  # In the child of a fork.
+                self._destroy(self.device_index, self.handle)
+            except _error:  # In the child of a fork, or after a kernel's fault.
                 pass
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -121,11 +105,9 @@ class Resource:
 class Stream(Resource):
     """A queue of work on a GPU. It is ordered with the default stream, so `DeviceArray.numpy()` waits for it."""
 
-    _destroy = "stream_destroy"
-
     def __init__(self, device: Device) -> None:
         self.device = device
-        super().__init__(device.index, "stream_create", "creating a stream", 0)
+        super().__init__(device.index, launcher.stream_create(device.index), launcher.stream_destroy)
 
     def synchronize(self) -> None:
         wait_for(self.device_index, self.handle)
@@ -133,7 +115,7 @@ class Stream(Resource):
     def wait(self, event: Event) -> None:
         """Make later work on this stream wait for the event."""
         _check_event(event, "wait")
-        launcher.drive(self.device_index, "stream_wait", "waiting for an event", (self.handle, event.handle, 0))
+        launcher.stream_wait(self.device_index, self.handle, event.handle)
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.handle
@@ -142,31 +124,28 @@ class Stream(Resource):
 class Event(Resource):
     """A point in a stream."""
 
-    _destroy = "event_destroy"
-
     def __init__(self, device: Device | int, *, timing: bool = True) -> None:
-        super().__init__(index_of(device), "event_create", "creating an event", 0 if timing else _WITHOUT_TIMING)
+        index = index_of(device)
+        super().__init__(index, launcher.event_create(index, timing), launcher.event_destroy)
 
     def record(self, stream: object = None) -> None:
-        launcher.drive(self.device_index, "event_record", "recording an event", (self.handle, handle_of(stream)))
+        launcher.event_record(self.device_index, self.handle, handle_of(stream))
 
     def synchronize(self) -> None:
-        launcher.drive(self.device_index, "event_synchronize", "waiting for an event", (self.handle,))
+        launcher.event_synchronize(self.device_index, self.handle)
         release_finished()
 
     def done(self) -> bool:
-        (code,) = launcher.drive(self.device_index, "event_query", None, (self.handle,))
-        if code not in (0, _NOT_READY):
-            self.synchronize()  # To raise the GPU's fault.
-        return code != _NOT_READY
+        is_done = launcher.event_done(self.device_index, self.handle)
+        if is_done:
+            self.synchronize()  # To raise the GPU's fault, if that is what ended it.
+        return is_done
 
     def elapsed_ms(self, later: Event) -> float:
         """Wait for `later`, and return the milliseconds from this event to it."""
         _check_event(later, "elapsed_ms")
         later.synchronize()
-        what = "timing two events, which must both have been recorded,"
-        (bits,) = launcher.drive(self.device_index, "event_elapsed", what, (None, self.handle, later.handle))
-        return float(struct.unpack("f", struct.pack("I", bits))[0])
+        return launcher.event_elapsed(self.device_index, self.handle, later.handle)
 
 
 def _check_event(event: object, method: str) -> None:
@@ -175,7 +154,7 @@ def _check_event(event: object, method: str) -> None:
 
 
 def wait_for(device: int, stream: int) -> None:
-    launcher.drive(device, "stream_synchronize", "waiting for the GPU", (stream,))
+    launcher.stream_synchronize(device, stream)
     release_finished()
 
 
@@ -197,7 +176,7 @@ def release_finished(*, stop_early: bool = False) -> None:
             event, _ = entry = _in_use.popleft()
         except IndexError:  # Another thread was quicker.
             return
-        if launcher.drive(event.device_index, "event_query", None, (event.handle,))[0] == _NOT_READY:
+        if not launcher.event_done(event.device_index, event.handle):
             if stop_early:
                 _in_use.appendleft(entry)
                 return
@@ -205,7 +184,7 @@ def release_finished(*, stop_early: bool = False) -> None:
 
 
 def is_capturing(device: int, stream: int) -> bool:
-    return stream > 1 and launcher.drive(device, "stream_capturing", "asking about a stream", (stream, None))[0] != 0
+    return stream > 1 and launcher.stream_capturing(device, stream)
 
 
 def order(device: int, first: int, then: int) -> None:
@@ -214,4 +193,4 @@ def order(device: int, first: int, then: int) -> None:
     if max(first, 1) != max(then, 1) and is_capturing(device, first) == is_capturing(device, then):
         event = Event(device, timing=False)
         event.record(first)
-        launcher.drive(device, "stream_wait", "ordering two streams", (then, event.handle, 0))
+        launcher.stream_wait(device, then, event.handle)

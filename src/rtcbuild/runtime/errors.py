@@ -31,3 +31,15 @@ class LaunchError(Error):
 
 class DriverError(Error):
     """The GPU driver is missing or reported a failure."""
+
+
+def import_lzma() -> object:
+    """Return the lzma module, which Python can be built without."""
+    try:
+        import lzma
+    except ImportError as error:
+        raise BundleError(
+            "bundles are compressed with xz, and this Python was built without its lzma module; use another Python, "
+            "or install liblzma-dev (or xz-devel) and build this one again"
+        ) from error
+    return lzma

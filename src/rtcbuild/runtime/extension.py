@@ -7,17 +7,19 @@ from rtcbuild.runtime.errors import DriverError
 TYPE_CHECKING = False
 
 
-class _Missing:
-    def __init__(self, reason: str) -> None:
-        self._reason = reason
+_reason = ""
 
+
+def missing() -> DriverError:
+    return DriverError(
+        f"rtcbuild's launcher extension is missing ({_reason}), so it can build and inspect but not launch. "
+        "Install rtcbuild again, from a wheel or with a C compiler and Python's headers at hand"
+    )
+
+
+class _Missing:
     def __getattr__(self, name: str) -> object:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        raise DriverError(
-            f"rtcbuild's launcher extension is missing ({self._reason}), so it can build and inspect but not launch. "
-            "Install rtcbuild again, from a wheel or with a C compiler and Python's headers at hand"
-        )
+        raise AttributeError(name) if name.startswith("__") else missing()
 
 
 if TYPE_CHECKING:
@@ -30,6 +32,6 @@ else:
 
         IS_BUILT = True
     except ImportError as error:
-        launcher, IS_BUILT = _Missing(str(error)), False
+        launcher, IS_BUILT, _reason = _Missing(), False, str(error)
 
-__all__ = ["IS_BUILT", "launcher"]
+__all__ = ["IS_BUILT", "launcher", "missing"]

@@ -23,10 +23,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from rtcbuild.runtime._launcher import Description
+    from rtcbuild.runtime.calls import Call
     from rtcbuild.runtime.library import Request
-    from rtcbuild.runtime.programs import Call
 
-_DEVICE_OF_POINTER = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, and HIP's too.
 _NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
 
 
@@ -261,10 +260,9 @@ def _describe_interface(interface: dict[str, Any]) -> Description:
     address, read_only = interface["data"]
     device = -1
     if address:
-        what = "finding its device"
         launcher.describe_device(-1)  # A driver that does not start is not the array's fault.
         try:
-            (device,) = launcher.drive(-1, "pointer_attribute", what, (None, _DEVICE_OF_POINTER, address))
+            device = launcher.device_of(-1, address)
         except DriverError as error:
             raise ArgumentError(f"has the address {address:#x}, which is on no GPU ({error})") from None
     steps = interface.get("strides")

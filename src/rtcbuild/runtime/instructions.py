@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-_TABLE = (Path(__file__).parent / "native" / "ops.h").read_text("ascii")
+_TABLE = (Path(__file__).parents[1] / "core" / "ops.h").read_text("ascii")
 # By name: the code, and a letter for each operand.
 OPS = {name: (code, form) for code, (name, form) in enumerate(re.findall(r'^OP\((\w+), "(\w*)"', _TABLE, re.MULTILINE))}
 

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from rtcbuild.runtime import hooks
-from rtcbuild.runtime.errors import ArgumentError, Error
+from rtcbuild.runtime.errors import ArgumentError
 from rtcbuild.runtime.extension import IS_BUILT, launcher
-from rtcbuild.runtime.loading import Chooser, Modules
-from rtcbuild.runtime.programs import Call
-from rtcbuild.runtime.targets import parse_targets
-from rtcbuild.runtime.variants import labels_of, listing, members_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Mapping, Sequence
     from inspect import Signature
     from typing import Any
 
-    from rtcbuild.runtime._launcher import Launcher, Member
-    from rtcbuild.runtime.plans import Plan, Report
-    from rtcbuild.runtime.records import KernelRecord, Store
+    from rtcbuild.runtime._launcher import Launcher
+    from rtcbuild.runtime.calls import Call
+    from rtcbuild.runtime.device import Device
+    from rtcbuild.runtime.memory import DeviceArray
+    from rtcbuild.runtime.plans import Plan
+    from rtcbuild.runtime.records import OpenBundle
 elif IS_BUILT:
     Launcher = launcher.Launcher
 else:
@@ -26,69 +24,71 @@ else:
     class Launcher:
         """Lets a kernel be looked at. Calling it says that the extension is missing."""
 
-        def __new__(cls, *_):
-            return super().__new__(cls)
+        def __new__(cls, opened, name, pins, _arch):
+            self = super().__new__(cls)
+            self._alternative_names = opened.pinned(name, {axis: label[0] for axis, label in pins}).copy
+            return self
 
         def __call__(self, /, *args, **kwargs):
             return launcher.Launcher
 
-        _explain = __call__
+        _explain = _variable = __call__
 
 
-class Shelf:
-    """What a bundle and its kernels share. It holds none of them, so dropping them frees it at once."""
+class _Doc:
+    """A kernel's `__doc__`, which is made when it is asked for, since a launch has no use for it."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self.modules = Modules(store)
-        self._members: dict[tuple[str, str | None], tuple[Chooser, Member | None]] = {}
-
-    def member(self, record: KernelRecord, arch: str | None) -> tuple[Chooser, Member | None]:
-        if (record.name, arch) not in self._members:
-            chooser = Chooser(self.modules, record, arch)
-            self._members.setdefault((record.name, arch), (chooser, chooser.member() if IS_BUILT else None))
-        return self._members[record.name, arch]
-
-    def close(self) -> None:
-        had_code = self.modules.close()
-        for _, member in list(self._members.values()):
-            if member:
-                member.close()
-        self.store.close()
-        if had_code:
-            launcher.unload_orphans()
+    def __get__(self, kernel: Kernel | None, _: type) -> str:
+        if kernel is None:
+            return "A kernel of a bundle. Call it with arrays and scalars, as its own `__doc__` shows."
+        return kernel._call.doc()
 
 
 class Kernel(Launcher):
-    """A kernel of a bundle. Call it with arrays and scalars, as its own `__doc__` shows."""
+    __doc__ = _Doc()
 
     name: str
-    _shelf: Shelf
+    _opened: OpenBundle
     _pins: Mapping[str, object]
     _arch: str | None
-    _call: Call
-    _choosers: list[Chooser]
+    _calls: Mapping[str, Call] | None = None
 
     def select(self, /, *, arch: str | None = None, **axes: object) -> Kernel:
         """Return this kernel with some axes pinned, or with only the images of the target `arch`."""
+        from rtcbuild.runtime.targets import parse_targets
+
         try:
             targets = [target.name for target in parse_targets(str(arch))] if arch is not None else [self._arch]
             if len(targets) != 1:
                 raise ValueError(f"arch={arch!r} must name one target")
         except ValueError as error:
             raise ArgumentError(f"{self.name}.select(): {error}") from None
-        return make_kernel(self._shelf, self.name, {**self._pins, **axes}, targets[0])
+        return make_kernel(self._opened, self.name, {**self._pins, **axes}, targets[0])
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Plan:
         """Return what this call would launch, and launch nothing. It raises what the call would."""
         plan: Plan = self._explain(*args, **kwargs)
         return plan
 
+    def variable(
+        self,
+        name: str,
+        dtype: object = "uint8",
+        shape: int | Sequence[int] | None = None,
+        device: int | Device | None = None,
+    ) -> DeviceArray:
+        """Return an array over a `__device__` or `__constant__` variable of its code: by default, of bytes."""
+        from rtcbuild.runtime.device import index_of
+        from rtcbuild.runtime.memory import over_variable
+
+        if not isinstance(name, str) or not name.isprintable():
+            raise ArgumentError(f"{self.name}.variable(): {name!r} is not a variable's name")
+        found = self._variable(name.removeprefix("::"), index_of(device))
+        return over_variable(f"{self.name}.variable(): {name!r}", *found, dtype, shape)
+
     @property
     def __signature__(self) -> Signature:
-        from rtcbuild.runtime.plans import signature_of
-
-        return signature_of(self._call)
+        return self._call.python_signature()
 
     def __repr__(self) -> str:
         pins = {**self._pins, **({"arch": self._arch} if self._arch else {})}
@@ -96,29 +96,41 @@ class Kernel(Launcher):
         return f"<Kernel {self._call.signature}{f' with {chosen}' * bool(chosen)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._shelf.store, self.name, self._pins, self._arch)
+        return _reopen, (self._opened, self.name, self._pins, self._arch)
+
+    @property
+    def _call(self) -> Call:
+        return self._call_of(self.name)
+
+    @property
+    def _alternatives(self) -> list[Call]:
+        """What a call can run: the kernel itself, or those of a `one_of` that have the pinned axes."""
+        return list(map(self._call_of, self._alternative_names()))
+
+    def _call_of(self, name: str) -> Call:
+        if self._calls is None:
+            from rtcbuild.runtime.calls import Call
+
+            self._calls = {record.name: Call(record) for record in self._opened.records(self.name)}
+        return self._calls[name]
 
     # The launcher calls these.
 
     def _planned(self, facts: tuple[Any, ...]) -> Plan:
         from rtcbuild.runtime.plans import Plan
 
-        return Plan(self._choosers, *facts)
+        return Plan(self._opened, *facts)
 
     def _before(self, facts: tuple[Any, ...]) -> list[Callable[[], object]]:
+        from rtcbuild.runtime import hooks
+
         plan = self._planned(facts)
         return hooks.before(plan) if all(plan.grid) else []
 
     def _after(self, pending: list[Callable[[], object]]) -> None:
+        from rtcbuild.runtime import hooks
+
         hooks.after(pending)
-
-    def _refusal(self, reports: list[Report], gave_none: bool) -> Error:
-        from rtcbuild.runtime.plans import refusal
-
-        error = refusal(self.name, self._choosers, reports)
-        if " is missing" in str(error) and not gave_none:  # So an argument was left out.
-            error.args = (f"{error}\nThe call is {self._call.signature}",)
-        return error
 
     def _check_structs(self, compiled: str, given: Mapping[str, object]) -> None:
         from rtcbuild.runtime.structs import check_structs
@@ -131,30 +143,16 @@ class Kernel(Launcher):
         return call_with_foreign_arrays(self._explain if dry else self, self._call, values, keywords or (), dry=dry)
 
 
-def make_kernel(shelf: Shelf, name: str, pins: Mapping[str, object], arch: str | None) -> Kernel:
-    shelf.modules.check_open()
-    store, choosers, entries, mistakes = shelf.store, [], [], []
-    for record in members_of(store, name):
-        chooser, member = shelf.member(record, arch)
-        try:
-            labels = labels_of(store, record, pins, f"{name}.select()")
-            keys = {axis: chooser.key(axis, label) for axis, label in labels.items()}
-        except ArgumentError as error:  # Of a `one_of`, the members that have these axes are left.
-            mistakes.append(error)
-        else:
-            choosers.append(chooser)
-            entries.append((member, tuple(map(keys.get, chooser.call.names))) if keys else (member,))
-    if mistakes and not entries:
-        raise mistakes[0]
-    record = store.kernel(name)
-    kernel = Kernel(name, tuple(entries))
-    kernel.name, kernel._shelf, kernel._pins, kernel._arch, kernel._choosers = name, shelf, pins, arch, choosers
-    kernel._call = Call(record) if record.one_of else choosers[0].call
-    axes = "\n".join(f"{axis.name}: {listing(axis.labels)}" for axis in record.axes)
-    kernel.__doc__ = "\n\n".join(filter(None, [kernel._call.signature, record.doc, axes]))
+def make_kernel(opened: OpenBundle, name: str, pins: Mapping[str, object], arch: str | None) -> Kernel:
+    choices = []
+    for axis, label in pins.items():
+        from rtcbuild.runtime.calls import describe_label
+
+        choices.append((axis, describe_label(label)))
+    kernel = Kernel(opened, name, choices, arch)
+    kernel.name, kernel._opened, kernel._pins, kernel._arch = name, opened, pins, arch
     kernel.__name__ = kernel.__qualname__ = name  # type: ignore[attr-defined]
     return kernel
 
 
-def _reopen(store: Store, name: str, pins: Mapping[str, object], arch: str | None) -> Kernel:
-    return make_kernel(Shelf(store), name, pins, arch)
+_reopen = make_kernel  # Pickles name it.

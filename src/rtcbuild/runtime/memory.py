@@ -7,7 +7,7 @@ import operator
 
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.device import Device, Resource, order, wait_for
-from rtcbuild.runtime.errors import ArgumentError
+from rtcbuild.runtime.errors import ArgumentError, DriverError
 from rtcbuild.runtime.extension import launcher
 from rtcbuild.runtime.library import CUDA, MANAGED, OWN, ROCM
 from rtcbuild.runtime.streams import handle_of
@@ -54,16 +54,24 @@ def reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
 class Allocation(Resource):
     """Memory on a GPU. The driver waits for the GPU's work before it frees it."""
 
-    _destroy = "free"
-
     def __init__(self, device: int, size: int) -> None:
         self.size = size
-        super().__init__(device, "allocate", f"allocating {size:,} bytes on the GPU", max(size, 1))
+        try:
+            super().__init__(device, launcher.allocate(device, max(size, 1)), launcher.free)
+        except DriverError as error:
+            raise DriverError(str(error).replace("allocating", f"allocating {size:,} bytes on the GPU", 1)) from None
+
+
+class Variable:
+    """The memory of a kernel's variable. `hold` keeps the code that it is part of loaded."""
+
+    def __init__(self, address: int, size: int, hold: object) -> None:
+        self.handle, self.size, self._hold = address, size, hold
 
 
 def copy_in(device: int, address: int, host_address: int, size: int, stream: int) -> None:
     if size:
-        launcher.drive(device, "copy_in", "copying to the GPU", (address, host_address, size, stream))
+        launcher.copy_in(device, address, host_address, size, stream)
 
 
 def copy_out(host: Any, device: int, address: int, strides: Sequence[int], stream: int) -> None:
@@ -74,8 +82,7 @@ def copy_out(host: Any, device: int, address: int, strides: Sequence[int], strea
         low, high = reach(host.shape, strides)
         direct = host.flags.c_contiguous and _is_dense(host.shape, strides)
         landing = host if direct else numpy.empty(high - low + 1, host.dtype)
-        arguments = (landing.ctypes.data, address + low * host.itemsize, landing.nbytes, stream)
-        launcher.drive(device, "copy_out", "copying from the GPU", arguments)
+        launcher.copy_out(device, landing.ctypes.data, address + low * host.itemsize, landing.nbytes, stream)
         wait_for(device, stream)
         if not direct:
             steps = [stride * host.itemsize for stride in strides]
@@ -127,7 +134,7 @@ class DeviceArray:
     def __init__(self, shape: int | Sequence[int], dtype: object, device: int | Device | None = None) -> None:
         sizes, name = _shape(shape), _dtype(dtype)
         self.device = device if isinstance(device, Device) else Device(device)
-        self._memory = Allocation(self.device.index, math.prod(sizes) * dtypes.SIZES[name])
+        self._memory: Allocation | Variable = Allocation(self.device.index, math.prod(sizes) * dtypes.SIZES[name])
         self._place(self._memory.handle, name, sizes, dense_strides(sizes))
 
     @staticmethod
@@ -152,7 +159,10 @@ class DeviceArray:
     def copy_from(self, array: Any) -> None:
         """Copy a NumPy array of the same shape and dtype in, and wait."""
         host = _on_host(array, "copy_from")
-        if (host.shape, str(host.dtype)) != (self.shape, self.dtype):
+        # A bundle does not know a variable's type, so its bytes take any array of their size.
+        is_untyped = isinstance(self._memory, Variable) and self.dtype == "uint8" and host.nbytes == self.nbytes
+        is_untyped = is_untyped and host.dtype.isnative and not host.dtype.hasobject
+        if (host.shape, str(host.dtype)) != (self.shape, self.dtype) and not is_untyped:
             raise ArgumentError(f"copy_from(): the array is {host.dtype} of shape {host.shape}, and this is {self!r}")
         self._check_dense("copy_from")
         copy_in(self.device.index, self.ptr, host.ctypes.data, self.nbytes, 0)
@@ -166,9 +176,7 @@ class DeviceArray:
         if stream is None:
             launcher.check_captures(self.device.index, 0)
         if self.nbytes:
-            launcher.drive(
-                self.device.index, "fill", "filling an array", (self.ptr, byte, self.nbytes, handle_of(stream))
-            )
+            launcher.fill(self.device.index, self.ptr, byte, self.nbytes, handle_of(stream))
 
     def view(
         self,
@@ -253,6 +261,20 @@ class DeviceArray:
     def _check_dense(self, method: str) -> None:
         if not _is_dense(self.shape, self.strides):
             raise ArgumentError(f"{method}(): the array has strides {self.strides}, and must be contiguous")
+
+
+def over_variable(
+    what: str, address: int, size: int, device: int, hold: object, dtype: object, shape: Any
+) -> DeviceArray:
+    """Return an array over all of a variable. `what` names it in an error."""
+    name = _dtype(dtype)
+    sizes = _shape(size // dtypes.SIZES[name] if shape is None else shape)
+    if math.prod(sizes) * dtypes.SIZES[name] != size:
+        raise ArgumentError(f"{what} has {size:,} bytes, which is no array of {name} with shape {sizes}")
+    array = object.__new__(DeviceArray)
+    array.device, array._memory = Device(device), Variable(address, size, hold)
+    array._place(address, name, sizes, dense_strides(sizes))
+    return array
 
 
 def to_device(array: Any, device: int | Device | None = None) -> DeviceArray:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from rtcbuild.runtime import dtypes
-from rtcbuild.runtime.plans import default_of
+from rtcbuild.runtime.calls import default_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from typing import Any
 
+    from rtcbuild.runtime.calls import Call
     from rtcbuild.runtime.kernel import Kernel
-    from rtcbuild.runtime.loading import Chooser
     from rtcbuild.runtime.records import Label
 
 _NUMBERS = ("bool", "integer", "real", "number")
@@ -19,14 +19,14 @@ _KINDS = {"bool": "bool", "int": "integer", "uint": "integer", "float": "real", 
 
 
 class Parameter:
-    """One parameter of a call. Of a `one_of`, it takes what any member takes.
+    """One parameter of a call. Of a `one_of`, it takes what any alternative takes.
 
     `kind` is "array", "struct", "bool", "integer", "real", "number", "sizes" (of a grid or a block), or that of an
     axis: "dtype", "param" or "tune". `stand_ins` are the arrays that give a required value if they are passed.
     """
 
-    def __init__(self, member: Chooser, slot: Mapping[str, Any], positional: bool) -> None:
-        axes = {axis.name: axis for axis in member.record.axes}
+    def __init__(self, call: Call, slot: Mapping[str, Any], positional: bool) -> None:
+        axes = {axis.name: axis for axis in call.record.axes}
         self.name: str = slot["name"]
         self.slot, self.positional = slot, positional
         self.role: str | None = slot.get("role")
@@ -35,7 +35,7 @@ class Parameter:
         self.kind: str = "integer" if slot["kind"] == "size" else slot["kind"]
         self.labels: list[Label] = []
         self.dtypes: list[str] = []
-        self.stand_ins = [array["name"] for array in member.call.slots if self.required and gives(array, self.name)]
+        self.stand_ins = [array["name"] for array in call.slots if self.required and gives(array, self.name)]
         if self.kind == "axis":
             axis = axes[self.name]
             self.kind, self.labels, self.dtypes = axis.kind, list(axis.labels), list(axis.dtypes)
@@ -58,13 +58,13 @@ class Parameter:
 
 def parameters_of(kernel: Kernel) -> list[Parameter]:
     """Return the parameters in order, with `grid` and `block` only where the spec leaves them to the caller."""
-    members = [_own_parameters(member) for member in kernel._choosers]
+    alternatives = [_own_parameters(call) for call in kernel._alternatives]
     merged: dict[str, Parameter] = {}
-    for parameter in (parameter for own in members for parameter in own.values()):
+    for parameter in (parameter for own in alternatives for parameter in own.values()):
         if merged.setdefault(parameter.name, parameter) is not parameter:
             merged[parameter.name].widen(parameter)
     for name, parameter in merged.items():
-        parameter.required &= all(name in own for own in members)
+        parameter.required &= all(name in own for own in alternatives)
     return list(merged.values())
 
 
@@ -74,11 +74,11 @@ def gives(array: Mapping[str, Any], name: str) -> bool:
     return array["kind"] == "array" and (array["dtype"] == name or name in dims or f"*{name}" in dims)
 
 
-def _own_parameters(member: Chooser) -> dict[str, Parameter]:
-    needs = [{"name": name, "kind": "sizes", "required": True} for name in member.record.call.get("needs", ())]
+def _own_parameters(call: Call) -> dict[str, Parameter]:
+    needs = [{"name": name, "kind": "sizes", "required": True} for name in call.record.call.get("needs", ())]
     return {
-        slot["name"]: Parameter(member, slot, position < member.call.positional)
-        for position, slot in enumerate([*member.call.slots, *needs])
+        slot["name"]: Parameter(call, slot, position < call.positional)
+        for position, slot in enumerate([*call.slots, *needs])
         if slot["kind"] != "scratch"
     }
 

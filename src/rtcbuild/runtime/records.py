@@ -5,6 +5,8 @@ These are plain classes because creating a dataclass costs a millisecond of star
 
 from __future__ import annotations
 
+from rtcbuild.runtime.targets import Target
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -12,35 +14,33 @@ if TYPE_CHECKING:
 
     from rtcbuild.runtime.targets import Capability
 
-    Label = bool | int | float | str
-    Candidate = tuple[Mapping[str, Label], Callable[[], Sequence["Image"]]]
+    # From the core: the kernel, the labels, the names and values of an image's row, its program and its code's place.
+    ImageFacts = tuple[str, dict[str, "Label"], list[str], list[Any], str, tuple[Any, ...]]
 
-    class Store(Protocol):
-        """Where a `Bundle` gets its kernels: a bundle file, or a compiler."""
+    class OpenBundle(Protocol):
+        """What a `Bundle` and its kernels share: a file or a compiler, as the core or else the build side reads it."""
 
         name: str
+        checksum: int
         compiles: bool  # A params axis may then take a value that it does not list.
+        origin: object  # The same each time that one bundle is opened: its path, its bytes, or the spec of `jit`.
 
-        @property
         def kernel_names(self) -> Sequence[str]: ...
+        def why_lacking(self, kernel: str, /) -> str | None: ...
+        def records(self, kernel: str, /) -> list[KernelRecord]:
+            """Return a kernel's record, and then that of each kernel with code that it can run."""
 
-        def kernel(self, name: str) -> KernelRecord:
-            """Return the kernel's record."""
+        def images(self, kernel: str, /) -> Sequence[Image]: ...
+        def lookup(
+            self, kernel: str, capability: Capability, driver: tuple[int, int] | None, axes: Mapping[str, object], /
+        ) -> Image: ...
+        def code(self, place: tuple[Any, ...], /) -> bytes: ...
+        def preload(self, kernel: str, device: int, /) -> None: ...
+        def is_closed(self) -> bool: ...
+        def close(self) -> None: ...
 
-        def group(
-            self, kernel: str, labels: Sequence[Label], capability: Capability, driver: tuple[int, int] | None
-        ) -> Sequence[Candidate]:
-            """Return the variants that have these labels on the type and params axes, in listed order.
 
-            Each is the labels of all its axes and a function that gives its images. A file gives the images of
-            every target. A compiler makes one for this GPU and driver, and only when the function is called.
-            """
-
-        def images(self, kernel: str) -> Sequence[Image]:
-            """Return every image of a kernel."""
-
-        def close(self) -> None:
-            """Let go of the file."""
+Label = bool | int | float | str
 
 
 class AxisRecord:
@@ -152,6 +152,25 @@ class Image:
 
     def __repr__(self) -> str:
         return f"<Image {variant_name(self.kernel, self.axes)} for {self.target}>"
+
+
+# An image's kernel and axes follow from its place in a page, and its kind from its target.
+STORED_FIELDS = tuple(field for field in Image.FIELDS if field not in ("kernel", "axes", "kind"))
+
+
+def record_of(name: str, stored: Mapping[str, Any]) -> KernelRecord:
+    """For a record whose shape has been checked."""
+    axes = [AxisRecord(axis["name"], axis["kind"], axis["labels"], axis["dtypes"]) for axis in stored["axes"]]
+    return KernelRecord(name, stored["doc"], axes, stored["call"], stored["one_of"], stored["tuning"])
+
+
+def image_of(facts: ImageFacts, read: Callable[[Any], bytes]) -> Image:
+    """For a row whose shape has been checked. `read` gives the code at a place."""
+    kernel, axes, columns, values, program, place = facts
+    row = dict(zip(columns, values, strict=False))
+    fields: dict[str, Any] = {field: row.get(field) for field in STORED_FIELDS}
+    fields.update(kind=Target(row["target"]).kind, min_driver=tuple(row["min_driver"]))
+    return Image(kernel=kernel, axes=axes, program=program, module=place, read=lambda: read(place), **fields)
 
 
 def variant_name(kernel: str, axes: Mapping[str, object]) -> str:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rtcbuild.runtime.calls import Call, label_of, matches
 from rtcbuild.runtime.errors import ArgumentError
-from rtcbuild.runtime.programs import Call
 from rtcbuild.runtime.records import variant_name
 from rtcbuild.runtime.symbolic import Arithmetic, ArrayFacts, Deferred, Evaluation, KnownAtLaunchError, value_of
-from rtcbuild.runtime.variants import label_of, matches
 
 if TYPE_CHECKING:
-    from rtcbuild.runtime.records import AxisRecord, KernelRecord, Label, Store
+    from rtcbuild.runtime.records import AxisRecord, KernelRecord, Label, OpenBundle
 
 # By output: its dtype, and the sizes of each declared dimension, or None where only a launch knows them.
 _Outputs = dict[str, tuple[str, list[Any]]]
@@ -22,7 +21,7 @@ _UNLISTED_KEY = 1 << 32  # And up, for the labels that only a compiling store ta
 class ShapeFunction:
     """Of one kernel that is not a `one_of`."""
 
-    def __init__(self, store: Store, record: KernelRecord, arithmetic: Arithmetic) -> None:
+    def __init__(self, store: OpenBundle, record: KernelRecord, arithmetic: Arithmetic) -> None:
         self._store, self._record, self._arithmetic = store, record, arithmetic
         self._call = Call(record)
         self._axes = {axis.name: axis for axis in record.axes}

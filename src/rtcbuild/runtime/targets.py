@@ -4,13 +4,7 @@ from __future__ import annotations
 
 import re
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from rtcbuild.runtime.records import Image
-
-    Capability = tuple[int, int] | str
+Capability = tuple[int, int] | str
 
 # Jetson parts and their like: they take no other part's cubin, and no other part takes theirs.
 _EXACT_ONLY = frozenset({53, 62, 72, 87, 88, 101, 110})
@@ -74,6 +68,18 @@ def parse_capability(capability: object) -> Capability:
     raise ValueError(f"{capability!r} is not a capability; write one like (9, 0), '9.0', 'sm_90' or 'gfx942'")
 
 
+def parse_driver(driver: object) -> tuple[int, int] | None:
+    """Read a driver's CUDA version: `(12, 4)`, `"12.4"`, or 12040 as the driver gives it. Raises ValueError."""
+    if driver is None:
+        return None
+    if type(driver) is int and 1000 <= driver < 10**7:
+        return driver // 1000, driver % 1000 // 10
+    parts = list(map(str, driver)) if isinstance(driver, (tuple, list)) else str(driver).strip().split(".")
+    if len(parts) > 2 or not parts or not all(part.isdecimal() and len(part) < 3 for part in parts):
+        raise ValueError(f"{driver!r} is not the CUDA version of a driver; write one like (12, 4) or '12.4'")
+    return int(parts[0]), int(parts[1]) if len(parts) > 1 else 0
+
+
 def describe_capability(capability: Capability) -> str:
     return capability if isinstance(capability, str) else f"{capability[0]}.{capability[1]}"
 
@@ -98,23 +104,3 @@ def refusal(target: Target, capability: Capability) -> str | None:
     if device in _EXACT_ONLY:
         return f"capability {describe_capability(capability)} takes only its own cubin, or PTX"
     return None
-
-
-def image_refusal(image: Image, capability: Capability, driver: tuple[int, int] | None) -> str | None:
-    """Say why a GPU with this driver cannot load `image`, or return None if it can."""
-    reason = refusal(Target(image.target), capability)
-    if reason is None and driver is not None and driver < image.min_driver:
-        needed = describe_capability(image.min_driver)
-        return f"needs a driver for CUDA {needed} or later, and this one is for CUDA {describe_capability(driver)}"
-    return reason
-
-
-def merit(image: Image) -> tuple[bool, int, int, tuple[int, int]]:
-    """Rank a variant's images: of those that a GPU can load, it takes the highest."""
-    target = Target(image.target)
-    return (target.kind != "ptx", target.cc, ("", "f", "a").index(target.suffix), image.min_driver)
-
-
-def usable(images: Iterable[Image], capability: Capability, driver: tuple[int, int] | None) -> list[Image]:
-    """Return those of a variant's images that a GPU can load, best first."""
-    return sorted((i for i in images if image_refusal(i, capability, driver) is None), key=merit, reverse=True)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any, NoReturn
 
-    from rtcbuild.runtime.programs import Call
+    from rtcbuild.runtime.calls import Call
 
 _SCHEMA = "(str kernel, str others, Tensor[] read, Tensor{}[] written) -> Tensor[]"
 _ADVICE = "make the kernel an operator with rtcbuild.torch.register"
@@ -39,7 +39,7 @@ def call_in_sight(kernel: Any, call: Call, names: Sequence[str], values: Sequenc
             (read if slot["role"] == "in" else written)[name] = value
         else:
             others[name] = _constant(call, name, value)
-    key = (kernel._shelf, kernel.name, repr(kernel._pins), kernel._arch)
+    key = (kernel._opened, kernel.name, repr(kernel._pins), kernel._arch)
     token = _names.get(key) or _names.setdefault(key, f"{kernel.name}.{os.urandom(8).hex()}")
     _kernels.setdefault(token, kernel)
     text = pickle.dumps(([*read], [*written], others)).hex()

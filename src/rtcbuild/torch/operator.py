@@ -19,7 +19,7 @@ from rtcbuild.torch.shapes import Shapes
 class Operator:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.origin = _origin(kernel._shelf.store)
+        self.origin = kernel._opened.origin if kernel._opened.compiles else _path_or_checksum(kernel)
         parameters = parameters_of(kernel)
         self._outputs = [parameter.name for parameter in parameters if parameter.role == "out"]
         self._returned = [p.name for p in parameters if p.role == "out" and not is_mutated(p)]
@@ -77,9 +77,9 @@ class Operator:
     def _allocate(self, given: Mapping[str, Any], device: Any, unknown: Callable[[str], Any]) -> dict[str, Any]:
         """Return empty outputs. Of a `one_of`, any member that takes the call may run, so they must agree."""
         found, refusals, unknown = [], [], cache(unknown)
-        for member in self.kernel._choosers:
+        for call in self.kernel._alternatives:
             try:
-                found.append(Shapes(member, given, unknown).outputs())
+                found.append(Shapes(self.kernel, call, given, unknown).outputs())
             except ArgumentError as error:
                 refusals.append(error)
         if not found:
@@ -99,9 +99,8 @@ class Operator:
         raise ArgumentError(f"only a launch knows the size {text!r}, so the operator needs a tensor among its inputs")
 
 
-def _origin(store: Any) -> object:
-    """Return what is the same each time that one bundle is opened: its file, its bytes or the spec that `jit` read."""
-    return store.__reduce__()[1][0] if store.compiles else store.path or store.checksum
+def _path_or_checksum(kernel: Kernel) -> object:
+    return kernel._opened.origin if isinstance(kernel._opened.origin, str) else kernel._opened.checksum
 
 
 def _dynamic_size() -> Any:

@@ -8,21 +8,22 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from rtcbuild.runtime.loading import Chooser
+from rtcbuild.runtime.calls import Call
+from rtcbuild.runtime.kernel import Kernel
 from rtcbuild.runtime.shapes import ShapeFunction
 from rtcbuild.runtime.symbolic import Arithmetic, ArrayFacts
 
 _ARITHMETIC = Arithmetic(torch.sym_min, torch.sym_max)
-_functions: WeakKeyDictionary[Chooser, ShapeFunction] = WeakKeyDictionary()
+_functions: WeakKeyDictionary[Call, ShapeFunction] = WeakKeyDictionary()
 
 
 class Shapes:
-    """One call of one member of a kernel. `unknown` gives the size for an expression that only a launch knows."""
+    """One call of one alternative of a kernel. `unknown` gives the size for an expression that only a launch knows."""
 
-    def __init__(self, member: Chooser, given: Mapping[str, Any], unknown: Callable[[str], Any]) -> None:
-        if member not in _functions:
-            _functions[member] = ShapeFunction(member.modules.store, member.record, _ARITHMETIC)
-        self._function, self._given, self._unknown = _functions[member], given, unknown
+    def __init__(self, kernel: Kernel, call: Call, given: Mapping[str, Any], unknown: Callable[[str], Any]) -> None:
+        if call not in _functions:
+            _functions[call] = ShapeFunction(kernel._opened, call.record, _ARITHMETIC)
+        self._function, self._given, self._unknown = _functions[call], given, unknown
 
     def outputs(self) -> dict[str, tuple[list[Any], Any]]:
         """Return the shape and dtype of each output to allocate. Raises ArgumentError for a call it cannot take."""

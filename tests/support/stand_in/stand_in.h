@@ -26,6 +26,7 @@ struct CUctx_st {
 struct CUstream_st {
   CUcontext context;
   CUstreamCaptureStatus capture;
+  cuuint64_t capture_id;
   bool destroyed;
   CUstream next;
 };

@@ -95,6 +95,24 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return CUDA_SUCCESS;
 }
 
+#undef cuStreamGetCaptureInfo
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* graph,
+                                   const CUgraphNode** nodes, size_t* count) {
+  ENTER(NEEDS_INIT);
+  TRY(check_alive(stream));
+  if (graph || nodes || count) return CUDA_ERROR_NOT_SUPPORTED;
+  *status = is_default(stream) ? CU_STREAM_CAPTURE_STATUS_NONE : stream->capture;
+  if (capturing(stream)) *id = stream->capture_id;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  ENTER(NEEDS_INIT);
+  TRY(check_alive(stream));
+  *context = owner(stream);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   const CUstreamCaptureMode previous = capture_mode;
   if (*mode > CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_ERROR_INVALID_VALUE;
@@ -115,7 +133,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   TRY(check_alive(stream));
   if (!event || flags > CU_EVENT_WAIT_EXTERNAL) return CUDA_ERROR_INVALID_VALUE;
   // A capture may not depend on work outside it. Nor may the legacy stream be drawn into one.
-  if (capturing(stream) && !event->captured) {
+  if (flags == CU_EVENT_WAIT_EXTERNAL && !capturing(stream)) return CUDA_ERROR_ILLEGAL_STATE;
+  if (capturing(stream) && !event->captured && flags != CU_EVENT_WAIT_EXTERNAL) {
     stream->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
     return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
   }
@@ -138,6 +157,14 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   event->recorded_ms = ++clock_ms;
   event->captured = capturing(stream);
   log_event("record", event, stream);
+  return CUDA_SUCCESS;
+}
+
+// In a capture, an external record becomes a node, and leaves the event usable outside the graph.
+CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned flags) {
+  if (flags != CU_EVENT_RECORD_EXTERNAL || !capturing(stream)) return CUDA_ERROR_ILLEGAL_STATE;
+  TRY(cuEventRecord(event, stream));
+  event->captured = false;
   return CUDA_SUCCESS;
 }
 
@@ -181,9 +208,19 @@ CUresult stand_in_stream(CUstream* stream, int device) {
   return CUDA_SUCCESS;
 }
 
+// A stream of a context that is on the device, and is not its primary one.
+CUresult stand_in_foreign_stream(CUstream* stream, int device) {
+  ENTER(NEEDS_NOTHING);
+  if (!device_at(device)) return CUDA_ERROR_INVALID_DEVICE;
+  *stream = new_stream(memcpy(malloc(sizeof(struct CUctx_st)), device_at(device), sizeof(struct CUctx_st)));
+  return CUDA_SUCCESS;
+}
+
 CUresult stand_in_capture(CUstream stream, bool active) {
   ENTER(NEEDS_NOTHING);
   const bool ruined = stream->capture == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
   stream->capture = active ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  static cuuint64_t captures;
+  stream->capture_id = ++captures;
   return ruined ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
 }

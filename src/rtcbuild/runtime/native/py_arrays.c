@@ -3,23 +3,25 @@
 
 #include <stdlib.h>
 
-static int refuse(const char *why) { return PyErr_SetString(ArgumentError, why), -1; }
+static int refuse(const char *why) { return fail_with(ArgumentError, "%s", why); }
 
 static const array_library *ask_about(PyObject *libraries, PyObject *array) {
   PyObject *type = (PyObject *)Py_TYPE(array);
-  PyObject *object, *capsule, *answer = call_helper("library_for", type, NULL), *address = NULL;
+  PyObject *object, *capsule, *answer = call_helper("libraries", "library_for", type, NULL);
   array_library *library = NULL;
   int how;
   if (answer && PyArg_ParseTuple(answer, "iOO", &how, &object, &capsule)) {
-    if (!(library = malloc(sizeof *library))) return Py_DECREF(answer), PyErr_NoMemory(), NULL;
+    library = malloc(sizeof *library);
+    if (!library) PyErr_NoMemory();
+  }
+  if (library) {
     *library = (array_library){.how = (reading)how, .object = Py_NewRef(object), .table = exchange_table_in(capsule)};
     library->is_torch = how == TORCH;
     if (how == TORCH && library->table) study_torch(library, array);
     else if (how == TORCH) library->how = DESCRIBED;
-    if (!(address = PyLong_FromVoidPtr(library)) || PyDict_SetItem(libraries, type, address)) library = NULL;
+    if (set_new(libraries, Py_NewRef(type), PyLong_FromVoidPtr(library))) library = NULL;
   }
   Py_XDECREF(answer);
-  Py_XDECREF(address);
   return library;
 }
 
@@ -28,10 +30,13 @@ const array_library *library_of(PyObject *array) {
   static const array_library *last;
   PyObject *type = (PyObject *)Py_TYPE(array);
   if (type == last_type) return last;
-  if (!libraries && !(libraries = PyDict_New())) return NULL;
+  if (!libraries) libraries = PyDict_New();
+  if (!libraries) return NULL;
   PyObject *known = PyDict_GetItem(libraries, type);
   const array_library *library = known ? PyLong_AsVoidPtr(known) : ask_about(libraries, array);
-  if (library) last_type = type, last = library;
+  if (!library) return NULL;
+  last_type = type;
+  last = library;
   return library;
 }
 
@@ -46,8 +51,8 @@ static int set_array(rtcb_value *value, uint64_t address, int dtype, int rank, c
 /* Shape and strides come as tuples, and are copied into the call. A stride counts `unit`s for each element. */
 static int set_from_tuples(rtcb_call *call, int slot, uint64_t address, int dtype, PyObject *shape, PyObject *strides,
                            int unit) {
-  int64_t *sizes = call->arena + call->arena_used, *steps = NULL;
-  const int rank = read_integers(shape, sizes, (RTCB_ARENA - call->arena_used) / 2);
+  int64_t *sizes = call->sizes + call->sizes_used, *steps = NULL;
+  const int rank = read_integers(shape, sizes, (RTCB_MAX_SIZES - call->sizes_used) / 2);
   if (rank < 0) return -1;
   if (strides != Py_None && read_integers(strides, steps = sizes + rank, rank) != rank) {
     return PyErr_Occurred() ? -1 : refuse("has fewer strides than dimensions");
@@ -57,7 +62,7 @@ static int set_from_tuples(rtcb_call *call, int slot, uint64_t address, int dtyp
     steps[i] /= unit;
   }
   if (set_array(&call->slots[slot], address, dtype, rank, sizes, steps)) return -1;
-  call->arena_used += rank * (call->slots[slot].flags & RTCB_DENSE ? 1 : 2);
+  call->sizes_used += rank * (call->slots[slot].flags & RTCB_DENSE ? 1 : 2);
   return 0;
 }
 
@@ -86,7 +91,10 @@ static int cupy_dtype(PyObject *array, const array_library *library) {
   if (!dtype) return -1;
   if (dtype != last) {
     PyObject *code = PyObject_CallMethodObjArgs(library->object, names.dtype_code, dtype, NULL), *before = last;
-    if (!code) return Py_DECREF(dtype), -1;
+    if (!code) {
+      Py_DECREF(dtype);
+      return -1;
+    }
     last_code = (int)PyLong_AsLong(code);
     last = Py_NewRef(dtype);
     Py_DECREF(code);
@@ -154,7 +162,8 @@ int read_array(rtcb_call *call, int slot, PyObject *array, const array_library *
     if (library->table->describe(array, &tensor)) {
       return refuse_undescribed(array, library);
     }
-    if ((dtype = dl_dtype(&tensor)) < 0) return -1;
+    dtype = dl_dtype(&tensor);
+    if (dtype < 0) return -1;
   }
   const uint64_t address = (uint64_t)(uintptr_t)tensor.data + tensor.byte_offset;
   if (set_array(value, address, dtype, tensor.rank, tensor.shape, tensor.strides)) return -1;

@@ -6,7 +6,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "rtcb.h"
+#include "../../core/bundle.h"
 
 /* The headers of Python 3.12 take no reference in these, since its constants are immortal. Those of 3.10 and 3.11 are
  * not, and one build serves all. */
@@ -35,10 +35,9 @@ PyAPI_FUNC(PyObject *) _PyObject_CallMethod_SizeT(PyObject *, const char *, cons
 /* py_module.c */
 
 #define NAMES(N)                                                                                                      \
-  N(allocate) N(block) N(current_stream) N(data) N(describe) N(device_id) N(dtype) N(dtype_code) N(empty_like)        \
-  N(grid) N(group) N(is_grad_enabled) N(key) N(load) N(name_of) N(ptr) N(read)                                        \
-  N(check) N(has_tangent) N(is_watched) N(mark_written) N(_current_level)                                             \
-  N(shape) N(shared) N(stream) N(strides) N(_c_contiguous) N(_after) N(_before) N(_indirectly) N(_planned) N(_refusal)
+  N(allocate) N(block) N(check) N(current_stream) N(data) N(describe) N(device_id) N(dtype) N(dtype_code)             \
+  N(empty_like) N(grid) N(has_tangent) N(is_grad_enabled) N(is_watched) N(mark_written) N(ptr) N(shape) N(shared)     \
+  N(stream) N(strides) N(_after) N(_before) N(_c_contiguous) N(_current_level) N(_indirectly) N(_planned)
 typedef struct {
 #define FIELD(name) PyObject *name;
   NAMES(FIELD)
@@ -46,71 +45,100 @@ typedef struct {
 } interned_names;
 extern interned_names names;
 
-extern PyObject *ArgumentError, *ProgramType, *FunctionType, *MemberType;
+extern PyObject *ArgumentError;
 extern int has_hooks;
 
-/* Raises the error for a status of the core, as "kernel(): message" unless `kernel` is NULL. Returns NULL. */
-PyObject *raise_status(rtcb_status status, PyObject *kernel, const char *message);
-/* Calls a function of rtcbuild.runtime.arguments. `second` may be NULL. */
-PyObject *call_helper(const char *name, PyObject *first, PyObject *second);
+/* Raises the error for a status of the core, with its reason, unless a callback has raised one. Returns NULL. */
+PyObject *raise_status(rtcb_status status);
+PyObject *text_of(const char *utf8);
+static inline PyObject *reason_text(void) { return text_of(rtcb_reason()); }
+/* Calls a function of a module of rtcbuild.runtime. The arguments end at the first NULL. */
+PyObject *call_helper(const char *module, const char *name, PyObject *first, PyObject *second);
 /* Returns the exception that is set, and clears it. */
 PyObject *take_error(void);
+/* These take over the new references that they are given, which may be NULL after a failure. */
+int append_new(PyObject *list, PyObject *item);
+int set_new(PyObject *dict, PyObject *key, PyObject *value);
 PyObject *integer_tuple(const int64_t *values, int count);
 /* Reads up to `capacity` integers from a tuple or a list, and returns how many. */
 int read_integers(PyObject *sequence, int64_t *values, int capacity);
+/* Sets an exception, and returns -1. */
+int fail_with(PyObject *type, const char *format, ...);
 void *new_object(PyTypeObject *type);
 void free_object(void *object);
-const rtcb_device *open_device(int index);
 #define SLOT_FUNCTION(function) (__extension__(void *)(function))
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
-/* py_code.c */
+/* py_driver.c */
+
+extern PyMethodDef driver_functions[];
+const rtcb_device *open_device(int index);
+
+/* py_host.c */
+
+rtcbuild_unpack unpack_with_lzma;
+rtcb_host ask_host;
+PyObject *from_json(const rtcb_json *value);
+/* A label borrows its text from the object. The first returns 0, with no exception, unless that is of a plain type. */
+int read_plain_label(PyObject *object, rtcb_label *label);
+/* For what describe_label() gives. */
+int read_described_label(PyObject *described, rtcb_label *label);
+/* For a list of an axis's name and a described label. Returns how many. */
+int read_choices(PyObject *list, rtcb_choice choices[RTCB_MAX_KEYS]);
+
+/* py_bundle.c */
 
 typedef struct {
   PyObject_HEAD
-  rtcb_program program;
-  int slot_count, is_select;
-  PyObject *texts;
-} Program;
+  rtcbuild_bundle *core;
+  PyObject *kept; /* What the core borrows: the bytes, or the host. */
+  Py_ssize_t users; /* Calls that are under way, counted under the GIL. The last finishes a close() that it held up. */
+} CoreBundle;
+
+extern PyType_Spec bundle_spec;
+extern PyObject *CoreBundleType;
+
+static inline int enter_bundle(CoreBundle *self) {
+  if (rtcb_check_open(self->core)) {
+    raise_status(RTCB_BAD_BUNDLE);
+    return -1;
+  }
+  self->users++;
+  return 0;
+}
+
+static inline void leave_bundle(CoreBundle *self) {
+  self->users--;
+  if (!self->users && atomic_load_explicit(&self->core->closed, memory_order_relaxed)) rtcb_close(self->core);
+}
+
+rtcb_status find_kernel(CoreBundle *self, PyObject *name, rtcbuild_kernel **kernel);
+/* What records.py makes an Image of. */
+PyObject *image_facts(const rtcbuild_kernel *kernel, const rtcb_json *labels, const rtcb_image *image);
+
+/* py_launcher.c and py_variable.c */
+
+/* What Python needs beside one alternative's slots. */
+typedef struct {
+  PyObject *names[RTCB_MAX_SLOTS];
+  uint8_t outputs[RTCB_MAX_SLOTS];
+  int output_count;
+  rtcb_pins pins;
+} python_slots;
 
 typedef struct {
   PyObject_HEAD
-  rtcb_function function;
-  PyObject *module;
-} Function;
+  PyObject *(*vectorcall)(PyObject *, PyObject *const *, size_t, PyObject *);
+  CoreBundle *bundle; /* It owns the kernels. */
+  rtcbuild_kernel *kernel, **alternatives;
+  python_slots *slots; /* For each alternative. */
+  size_t count;
+  const char *target;
+  rtcb_arena arena;
+} Launcher;
 
-extern PyType_Spec program_spec, module_spec, function_spec;
-PyObject *unload_orphans(PyObject *self, PyObject *unused);
-/* Unloads them if many have gathered, unless waiting for the GPU would ruin a capture of this call's stream. */
-void limit_orphans(const rtcb_call *call);
-
-/* py_members.c */
-
-typedef enum { SLOT_INPUT, SLOT_WRITTEN, SLOT_OUTPUT, SLOT_NUMBER, SLOT_STRUCT, SLOT_AXIS, SLOT_HIDDEN } slot_kind;
-
-typedef struct {
-  PyObject_HEAD
-  rtcb_group group;
-  PyObject *choices; /* Reads and loads the variants. */
-  PyObject *kept;    /* What the variants point into. */
-  int slot_count;
-} Group;
-
-/* One kernel that a call can run. A `one_of` has several. */
-typedef struct {
-  PyObject_HEAD
-  PyObject *chooser, *slot_names, *labels, *groups;
-  Program *select; /* NULL once the bundle is closed. */
-  int slot_count, positional, key_count, output_count;
-  PyObject *name_of[RTCB_MAX_SLOTS]; /* Borrowed from slot_names. */
-  uint8_t kinds[RTCB_MAX_SLOTS], outputs[RTCB_MAX_SLOTS];
-  Group *last;
-  int64_t last_keys[1 + RTCB_MAX_KEYS]; /* The device, and then the keys. */
-} Member;
-
-extern PyType_Spec group_spec, member_spec;
-/* Returns a new reference to the group for the call's device and keys. */
-Group *find_group(Member *member, const rtcb_call *call);
+extern PyType_Spec launcher_spec;
+PyObject *find_variable(Launcher *self, PyObject *args);
 
 /* py_arrays.c */
 
@@ -183,7 +211,13 @@ typedef struct {
 } arguments;
 
 typedef struct {
-  rtcb_call core;
+  rtcb_binding binding;
+  Launcher *launcher;
+  const arguments *given;
+  const python_slots *slots; /* Of the alternative that is being tried. */
+  PyThreadState *thread;     /* While the GIL is released. */
+  PyObject *cause;           /* A library's own exception, if an argument could not be read. */
+  int needs_python;          /* The arrays must be prepared there first. */
   PyObject *objects[RTCB_MAX_SLOTS]; /* What the caller gave for each slot, or NULL. */
   PyObject *owned[RTCB_MAX_SLOTS + 8]; /* What was made for this call: at most one for each slot, and a few more. */
   const array_library *library;      /* Of the first array. */
@@ -192,14 +226,20 @@ typedef struct {
   int tensor_count, written_count;
   uint8_t tensors[RTCB_MAX_SLOTS], written[RTCB_MAX_SLOTS]; /* The slots of torch's tensors, and of those written. */
   int has_records; /* A struct was given as something that may have fields. */
+  rtcb_call core;
 } bound_call;
 
 enum { NEEDS_PYTHON = 1 };
-/* Fills the slots, the device and the stream. Returns NEEDS_PYTHON if the arrays must be prepared there first. */
-int bind_arguments(bound_call *call, const Member *member, PyObject *pins, const arguments *given);
+rtcb_status bind_arguments(rtcb_binding *binding, rtcb_call *core, size_t alternative);
+
 /* Makes the call own `object`, which may be NULL, and returns it. */
 static inline PyObject *own(bound_call *call, PyObject *object) {
-  return object ? call->owned[call->owned_count++] = object : NULL;
+  if (object) call->owned[call->owned_count++] = object;
+  return object;
+}
+
+static inline void release_owned(bound_call *call) {
+  while (call->owned_count) Py_DECREF(call->owned[--call->owned_count]);
 }
 
 /* py_torch.c */
@@ -221,9 +261,5 @@ int mark_written(const bound_call *call);
 /* For a stream that the caller did not name. `own_library`, which may be NULL, is the one whose current stream it is. */
 int check_captures(PyObject *own_library, int device, void *stream);
 PyObject *check_captures_for_python(PyObject *self, PyObject *args);
-
-/* py_launcher.c */
-
-extern PyType_Spec launcher_spec;
 
 #endif

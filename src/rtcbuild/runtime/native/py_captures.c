@@ -1,7 +1,7 @@
 /* Keeps a call from running at once, on another stream, while torch or CuPy is capturing a graph that would lack it. */
 #include "py_binding.h"
 
-#include "driver.h"
+#include "../../core/driver.h"
 
 /* A list from capturing_libraries(). Each item has a library, and its function from a device to its current stream. */
 static PyObject *libraries;
@@ -17,7 +17,7 @@ static int refresh_libraries(void) {
   const int imported = !!PyDict_GetItemString(modules, "torch") + !!PyDict_GetItemString(modules, "cupy");
   if (libraries && PyList_Size(libraries) == imported) return 0;
   module_count = -1; /* Until Python has answered, another thread must ask too. */
-  PyObject *found = call_helper("capturing_libraries", NULL, NULL);
+  PyObject *found = call_helper("libraries", "capturing_libraries", NULL, NULL);
   if (!found) return -1;
   PyObject *before = libraries;
   libraries = found;
@@ -47,12 +47,6 @@ static int read_current_stream(PyObject *function, int device, void **stream) {
   return outcome;
 }
 
-static int is_capturing(void *stream) {
-  int status = 0;
-  /* The default stream cannot be captured. */
-  return stream && !rtcb_driver.stream_capturing(stream, &status) && status;
-}
-
 int check_captures(PyObject *own_library, int device, void *stream) {
   if (refresh_libraries()) return -1;
   PyObject *list = Py_NewRef(libraries); /* Another thread may replace it while a function below runs. */
@@ -62,8 +56,8 @@ int check_captures(PyObject *own_library, int device, void *stream) {
     if (library == own_library) continue;
     void *theirs;
     outcome = read_current_stream(PyTuple_GetItem(item, 1), device, &theirs);
-    if (!outcome && theirs != stream && is_capturing(theirs) && !is_capturing(stream)) {
-      Py_XDECREF(call_helper("refuse_escape", library, NULL));
+    if (!outcome && theirs != stream && rtcb_is_capturing(theirs) && !rtcb_is_capturing(stream)) {
+      Py_XDECREF(call_helper("arguments", "refuse_escape", library, NULL));
       outcome = -1;
     }
   }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "driver.h"
+#include "../../core/driver.h"
 
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_ROCM = 10, DL_CUDA_MANAGED = 13 };
 
@@ -28,13 +28,12 @@ static int check_device_type(int place) {
     return -1;
   }
   if (!is_open) {
-    char message[RTCB_MESSAGE];
     rtcb_status status;
     Py_BEGIN_ALLOW_THREADS
-    status = rtcb_open_driver(message);
+    status = rtcb_open_driver();
     Py_END_ALLOW_THREADS
     if (status) {
-      raise_status(status, NULL, message);
+      raise_status(status);
       return -1;
     }
     is_open = 1;
@@ -57,8 +56,9 @@ PyObject *check_place(PyObject *self, PyObject *args) {
 int dl_dtype(const dl_tensor *tensor) {
   if (check_device_type(tensor->device_type)) return -1;
   static int last; /* The search starts where the last one ended. */
-  for (int tried = 0; tried < RTCB_DTYPES && tensor->lanes == 1; tried++, last = (last + 1) % RTCB_DTYPES) {
+  for (int tried = 0; tried < RTCB_DTYPES && tensor->lanes == 1; tried++) {
     if (codes[last] == tensor->code && 8 * rtcb_dtype_sizes[last] == tensor->bits) return last;
+    last = (last + 1) % RTCB_DTYPES;
   }
   PyErr_Format(ArgumentError, "has a dtype that no kernel takes (DLPack's code %d, with %d bits and %d lanes); convert "
                "it, or view it as integers", tensor->code, tensor->bits, tensor->lanes);
@@ -81,8 +81,9 @@ PyObject *describe_capsule(PyObject *self, PyObject *capsule) {
     if (managed->version[0] != 1) return PyErr_Format(ArgumentError, "uses DLPack %u; upgrade rtcbuild", managed->version[0]);
     tensor = &managed->tensor;
     read_only = (managed->flags & (DL_READ_ONLY | 2)) != 0; /* 2 marks a copy, and writing to that would be lost. */
-  } else if (!(tensor = PyCapsule_GetPointer(capsule, "dltensor"))) {
-    return NULL;
+  } else {
+    tensor = PyCapsule_GetPointer(capsule, "dltensor");
+    if (!tensor) return NULL;
   }
   const int dtype = dl_dtype(tensor);
   if (dtype < 0) return NULL;
@@ -118,7 +119,7 @@ static void free_capsule(PyObject *capsule) {
 }
 
 static int describe_tensor(dl_tensor *tensor, int dtype, int device, PyObject *shape, int64_t *sizes) {
-  if (dtype < 0 || dtype >= RTCB_DTYPES) return PyErr_SetString(PyExc_ValueError, "no such dtype"), -1;
+  if (dtype < 0 || dtype >= RTCB_DTYPES) return fail_with(PyExc_ValueError, "no such dtype");
   *tensor = (dl_tensor){.device_type = dl_device_type(), .device = device, .code = codes[dtype], .lanes = 1,
                         .bits = (uint8_t)(8 * rtcb_dtype_sizes[dtype]), .shape = sizes,
                         .rank = read_integers(shape, sizes, RTCB_MAX_RANK)};
@@ -138,7 +139,8 @@ PyObject *make_capsule(PyObject *self, PyObject *args) {
   if (!made) return PyErr_NoMemory();
   if (describe_tensor(&tensor, dtype, device, shape, made->shape) ||
       read_integers(strides, made->strides, RTCB_MAX_RANK) < 0) {
-    return free(made), NULL;
+    free(made);
+    return NULL;
   }
   tensor.data = (void *)(uintptr_t)address;
   tensor.strides = made->strides;
@@ -183,7 +185,7 @@ PyObject *exchange_allocate(PyObject *self, PyObject *args) {
   if (describe_tensor(&like, dtype, device, shape, sizes)) return NULL;
   const exchange_table *table = exchange_table_in(capsule);
   if (!table || table->allocate(&like, &made, message, allocation_failed) || table->wrap(made, &array)) {
-    return PyErr_Occurred() ? NULL : raise_status(RTCB_BAD_LAUNCH, NULL, message);
+    return PyErr_Occurred() ? NULL : raise_status(rtcb_fail(RTCB_BAD_LAUNCH, "%s", message));
   }
   return array;
 }

@@ -7,217 +7,190 @@
 /* Vectorcall joined the limited API in 3.12, but its flag and its convention have been the same since 3.9. */
 #define HAS_VECTORCALL (1UL << 11)
 #define COUNT_OF(count_and_flag) ((Py_ssize_t)((count_and_flag) & (SIZE_MAX >> 1)))
-typedef PyObject *vector_function(PyObject *, PyObject *const *, size_t, PyObject *);
 
-typedef struct {
-  PyObject_HEAD
-  vector_function *vectorcall;
-  PyObject *name, *entries;
-  Py_ssize_t count;
-  struct entry { Member *member; PyObject *pins; } *members; /* Borrowed from `entries`. */
-} Launcher;
-
-typedef struct {
-  Launcher *self;
-  const arguments *given;
-  int dry;           /* Only say what would be launched. */
-  PyObject *reports; /* NULL, or a list of what was passed over. */
-  Py_ssize_t position;
-  Group *group;
-  int lost_report;
-} attempt;
-
-static void report(attempt *at, int variant, rtcb_status status, PyObject *message) {
-  PyObject *entry = Py_BuildValue("nOiiN", at->position, at->group ? at->group->choices : Py_None, variant, status, message);
-  if (!entry || PyList_Append(at->reports, entry)) PyErr_Clear(), at->lost_report = 1;
-  Py_XDECREF(entry);
+static Py_ssize_t count_all(const arguments *given) {
+  return given->count + (given->keywords ? PyTuple_Size(given->keywords) : 0);
 }
 
-static void passed_over(void *at, int variant, rtcb_status status, const char *message) {
-  report(at, variant, status, PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace"));
+/* What a call launches, or would */
+
+static PyObject *passed_over(const rtcb_call *call) {
+  PyObject *list = PyList_New(0);
+  for (const rtcb_report *report = call->reports; list && report; report = report->next) {
+    rtcb_clear();
+    rtcb_add_report_name(report);
+    PyObject *name = reason_text();
+    rtcb_fail(report->status, "%s", report->reason);
+    if (report->status == RTCB_NO_IMAGE) rtcb_add_why_no_image(report, report->next, "");
+    if (append_new(list, Py_BuildValue("NN", name, reason_text()))) Py_CLEAR(list);
+  }
+  return list;
 }
+
+static PyObject *describe_plan(bound_call *call, PyObject *method) {
+  static const int64_t nothing[3];
+  rtcb_call *core = &call->core;
+  const rtcb_geometry *geometry = &core->geometry;
+  const rtcb_device *device = core->device;
+  const int launches = rtcb_has_blocks(core);
+  int64_t resident = 0;
+  if (launches && rtcb_active_blocks(core, &resident)) resident = 0;
+  const int64_t *block = launches ? geometry->block : nothing;
+  const int64_t warps = (block[0] * block[1] * block[2] + device->warp - 1) / device->warp;
+  const double occupancy = (double)(resident * warps * device->warp) / device->threads_per_sm / device->sm_count;
+  PyObject *facts = Py_BuildValue("NNNNLLdiNN", image_facts(core->kernel, core->variant->labels, core->image),
+                                  integer_tuple(core->idle ? nothing : geometry->grid, 3), integer_tuple(block, 3),
+                                  integer_tuple(launches ? geometry->cluster : nothing, 3), (long long)geometry->shared,
+                                  (long long)resident, occupancy, device->index, PyLong_FromVoidPtr(core->stream),
+                                  passed_over(core));
+  PyObject *plan = facts ? PyObject_CallMethodObjArgs((PyObject *)call->launcher, method, facts, NULL) : NULL;
+  Py_XDECREF(facts);
+  return plan;
+}
+
+/* Launching */
 
 static PyObject *allocate(bound_call *call, const rtcb_value *planned) {
   const array_library *library = call->library;
+  PyObject *first = library ? call->objects[call->first_array] : NULL;
   if (library && library->how == TORCH && !call->has_stream) {
     const rtcb_value *like = &call->core.slots[call->first_array];
     if (like->dtype == planned->dtype && like->rank == planned->rank && (like->flags & RTCB_DENSE) &&
         (!like->rank || !memcmp(like->shape, planned->shape, sizeof *like->shape * (size_t)like->rank))) {
-      return PyObject_CallMethodObjArgs(library->object, names.empty_like, call->objects[call->first_array], NULL);
+      return PyObject_CallMethodObjArgs(library->object, names.empty_like, first, NULL);
     }
   }
+  PyObject *stream = call->has_stream ? PyLong_FromVoidPtr(call->core.stream) : Py_NewRef(Py_None);
   PyObject *request = Py_BuildValue("NiiN", integer_tuple(planned->shape, planned->rank), planned->dtype,
-                                    call->core.device->index,
-                                    call->has_stream ? PyLong_FromVoidPtr(call->core.stream) : Py_NewRef(Py_None));
-  PyObject *array = !request  ? NULL
-                    : library ? PyObject_CallMethodObjArgs(library->object, names.allocate,
-                                                           call->objects[call->first_array], request, NULL)
-                              : call_helper("allocate_alone", request, NULL);
-  Py_XDECREF(request);
+                                    call->core.device->index, stream);
+  if (!request) return NULL;
+  PyObject *array = library ? PyObject_CallMethodObjArgs(library->object, names.allocate, first, request, NULL)
+                            : call_helper("arguments", "allocate_alone", request, NULL);
+  Py_DECREF(request);
   return array;
 }
 
-static int allocate_outputs(bound_call *call, const Member *member) {
-  for (int i = 0; call->core.planning >= 0 && i < member->slot_count; i++) {
+static int allocate_outputs(bound_call *call) {
+  for (int i = 0; call->core.planning >= 0 && i < call->core.slot_count; i++) {
     rtcb_value *value = &call->core.slots[i];
     if ((value->flags & (RTCB_PLANNED | RTCB_SCRATCH)) != RTCB_PLANNED) continue;
     const rtcb_value planned = *value;
-    PyObject *array = call->objects[i] = own(call, allocate(call, &planned));
-    const array_library *library = array ? library_of(array) : NULL;
+    call->objects[i] = own(call, allocate(call, &planned));
+    const array_library *library = call->objects[i] ? library_of(call->objects[i]) : NULL;
     int device = -1;
-    if (!library || (library->how >= DESCRIBED && read_array(&call->core, i, array, library, JUST_MADE, &device))) return -1;
+    if (!library) return -1;
+    if (library->how >= DESCRIBED && read_array(&call->core, i, call->objects[i], library, JUST_MADE, &device)) return -1;
     if (device != call->core.device->index || value->count != planned.count || value->dtype != planned.dtype ||
         !(value->flags & RTCB_DENSE)) {
-      return raise_status(RTCB_BAD_LAUNCH, NULL, "the array library allocated something else than it was asked for"), -1;
+      raise_status(rtcb_fail(RTCB_BAD_LAUNCH, "the array library allocated something else than it was asked for"));
+      return -1;
     }
   }
   return 0;
 }
 
-static PyObject *results(const bound_call *call, const Member *member) {
-  PyObject *array = member->output_count ? call->objects[member->outputs[0]] : NULL;
-  if (member->output_count < 2) return Py_NewRef(array ? array : Py_None);
-  PyObject *tuple = PyTuple_New(member->output_count);
-  for (int i = 0; tuple && i < member->output_count; i++) {
-    array = call->objects[member->outputs[i]];
-    PyTuple_SetItem(tuple, i, Py_NewRef(array ? array : Py_None));
-  }
+static PyObject *output(const bound_call *call, int position) {
+  PyObject *array = call->objects[call->slots->outputs[position]];
+  return Py_NewRef(array ? array : Py_None);
+}
+
+static PyObject *results(const bound_call *call) {
+  const int count = call->slots->output_count;
+  if (count < 2) return count ? output(call, 0) : Py_NewRef(Py_None);
+  PyObject *tuple = PyTuple_New(count);
+  for (int i = 0; tuple && i < count; i++) PyTuple_SetItem(tuple, i, output(call, i));
   return tuple;
 }
 
-static PyObject *describe_plan(attempt *at, rtcb_call *call, PyObject *method) {
-  static const int64_t nothing[3];
-  const int64_t *grid = call->idle ? nothing : call->geometry.grid;
-  const int launches = grid[0] && grid[1] && grid[2];
-  int64_t resident = 0;
-  if (launches && rtcb_active_blocks(call, &resident)) resident = 0;
-  PyObject *facts = Py_BuildValue("OiNNNLLNO", at->group->choices, call->variant, integer_tuple(grid, 3),
-                                  integer_tuple(launches ? call->geometry.block : nothing, 3),
-                                  integer_tuple(launches ? call->geometry.cluster : nothing, 3),
-                                  (long long)call->geometry.shared, (long long)resident,
-                                  PyLong_FromVoidPtr(call->stream), at->reports);
-  PyObject *plan = facts ? PyObject_CallMethodObjArgs((PyObject *)at->self, method, facts, NULL) : NULL;
-  Py_XDECREF(facts);
-  return plan;
-}
-
-static PyObject *launch(attempt *at, bound_call *call, const Member *member) {
-  rtcb_call *core = &call->core;
-  PyObject *self = (PyObject *)at->self, *pending = NULL;
+static PyObject *launch(bound_call *call) {
+  PyObject *pending = NULL, *failure = NULL;
   rtcb_status status;
-  if (allocate_outputs(call, member)) return NULL;
-  if (has_hooks && at->reports && !(pending = own(call, describe_plan(at, core, names._before)))) return NULL;
+  if (allocate_outputs(call)) return NULL;
+  if (has_hooks && call->core.explains) {
+    pending = own(call, describe_plan(call, names._before));
+    if (!pending) return NULL;
+  }
   Py_BEGIN_ALLOW_THREADS
-  status = rtcb_launch(core);
+  status = rtcb_launch(&call->core);
   Py_END_ALLOW_THREADS
-  if (pending && !own(call, PyObject_CallMethodObjArgs(self, names._after, pending, NULL))) return NULL;
-  if (!status) return mark_written(call) ? NULL : results(call, member);
-  PyObject *index = own(call, PyLong_FromLong(core->variant));
-  PyObject *image = index ? own(call, PyObject_CallMethodObjArgs(at->group->choices, names.name_of, index, NULL)) : NULL;
-  PyObject *text = image ? own(call, PyUnicode_FromFormat("%U: %s", image, core->message)) : NULL;
-  const char *message = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
-  return message ? raise_status(status, NULL, message) : NULL;
+  if (status) {
+    /* It is taken now, since a hook may launch and so write over the reason. */
+    raise_status(rtcb_blame_variant(status, &call->core));
+    failure = own(call, take_error());
+  }
+  if (pending && !own(call, PyObject_CallMethodObjArgs((PyObject *)call->launcher, names._after, pending, NULL))) return NULL;
+  if (failure) PyErr_SetObject((PyObject *)Py_TYPE(failure), failure);
+  return failure || mark_written(call) ? NULL : results(call);
 }
 
-static PyObject *indirectly(const attempt *at) {
-  const arguments *given = at->given;
-  const Py_ssize_t count = given->count + (given->keywords ? PyTuple_Size(given->keywords) : 0);
-  PyObject *values = PyTuple_New(count), *result = NULL;
-  for (Py_ssize_t i = 0; values && i < count; i++) PyTuple_SetItem(values, i, Py_NewRef(given->values[i]));
-  if (values) {
-    result = PyObject_CallMethodObjArgs((PyObject *)at->self, names._indirectly, values,
-                                        given->keywords ? given->keywords : Py_None, at->dry ? Py_True : Py_False, NULL);
-  }
-  Py_XDECREF(values);
+static PyObject *indirectly(const bound_call *call, int is_dry) {
+  const arguments *given = call->given;
+  const Py_ssize_t count = count_all(given);
+  PyObject *values = PyTuple_New(count);
+  if (!values) return NULL;
+  for (Py_ssize_t i = 0; i < count; i++) PyTuple_SetItem(values, i, Py_NewRef(given->values[i]));
+  PyObject *result = PyObject_CallMethodObjArgs((PyObject *)call->launcher, names._indirectly, values,
+                                                given->keywords ? given->keywords : Py_None, is_dry ? Py_True : Py_False, NULL);
+  Py_DECREF(values);
   return result;
 }
 
 /* The fields differ between images, so this waits until one is chosen. They are the text of its COMMIT. */
-static int check_structs(const attempt *at, const bound_call *call, const Member *member) {
+static int check_structs(const bound_call *call) {
   const rtcb_program *program = call->core.program;
   if (!call->has_records || call->core.idle) return 0;
   const char *fields = program->texts[program->code[call->core.resume - 1].text];
   PyObject *given = PyDict_New();
-  for (int i = 0; given && i < member->slot_count; i++) {
-    if (member->kinds[i] != SLOT_STRUCT || !call->objects[i]) continue;
-    if (PyDict_SetItem(given, member->name_of[i], call->objects[i])) Py_CLEAR(given);
+  for (int i = 0; given && i < call->core.slot_count; i++) {
+    if (call->core.kernel->slots[i].kind != RTCB_SLOT_STRUCT || !call->objects[i]) continue;
+    if (PyDict_SetItem(given, call->slots->names[i], call->objects[i])) Py_CLEAR(given);
   }
-  PyObject *result = given ? PyObject_CallMethod((PyObject *)at->self, "_check_structs", "sO", fields, given) : NULL;
+  PyObject *result = given ? PyObject_CallMethod((PyObject *)call->launcher, "_check_structs", "sO", fields, given) : NULL;
   Py_XDECREF(given);
   Py_XDECREF(result);
   return result ? 0 : -1;
 }
 
-/* Returns NULL with no exception if the member does not take the call. */
-static PyObject *try_member(attempt *at, bound_call *call, const struct entry *entry) {
-  Member *member = entry->member;
-  rtcb_call *core = &call->core;
-  const int bound = bind_arguments(call, member, entry->pins, at->given);
-  if (bound == NEEDS_PYTHON) return indirectly(at);
-  if (bound) {
-    if (!PyErr_ExceptionMatches(ArgumentError)) return NULL;
-    PyObject *error = take_error();
-    if (at->reports) report(at, -1, RTCB_BAD_ARGUMENT, error);
-    else Py_DECREF(error);
-    return NULL;
+static PyObject *raise_refusal(const bound_call *call, rtcb_status status) {
+  int gave_none = 0;
+  for (Py_ssize_t i = 0; i < count_all(call->given); i++) gave_none |= call->given->values[i] == Py_None;
+  if (status == RTCB_BAD_ARGUMENT && !gave_none && strstr(rtcb_reason(), " is missing")) {
+    rtcb_add("\nThe call is %s", call->launcher->kernel->signature);
   }
-  if (!member->select) return raise_status(RTCB_BAD_BUNDLE, at->self->name, "its bundle is closed; load it again");
-  /* A bundle from elsewhere may leave these unset. */
-  for (int i = 0; i < member->key_count; i++) core->keys[i] = 0;
-  if (rtcb_select(core, &member->select->program)) {
-    if (at->reports) passed_over(at, -1, RTCB_BAD_ARGUMENT, core->message);
-    return NULL;
-  }
-  if (!(at->group = find_group(member, core))) return NULL;
-  const rtcb_status status = rtcb_choose(core, &at->group->group, at->reports ? passed_over : NULL, at);
-  if (!status && check_structs(at, call, member)) return NULL;
-  if (!status) return at->dry ? describe_plan(at, core, names._planned) : launch(at, call, member);
-  if (status != RTCB_NO_IMAGE && status != RTCB_DECLINED && status != RTCB_UNFIT) {
-    return raise_status(status, at->self->name, core->message);
-  }
-  if (at->reports && !at->group->group.variant_count) passed_over(at, -1, RTCB_NO_IMAGE, "");
+  raise_status(status);
+  if (status != RTCB_BAD_ARGUMENT || !call->cause) return NULL;
+  PyObject *error = take_error();
+  PyException_SetCause(error, Py_NewRef(call->cause));
+  PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+  Py_DECREF(error);
   return NULL;
 }
 
-static PyObject *try_members(attempt *at) {
+static void set_waiting(rtcb_binding *binding, int waiting) {
+  bound_call *call = (bound_call *)binding;
+  if (waiting) call->thread = PyEval_SaveThread();
+  else PyEval_RestoreThread(call->thread);
+}
+
+static PyObject *run(Launcher *self, const arguments *given, int is_dry) {
   bound_call call;
   PyObject *result = NULL;
-  for (at->position = 0; at->position < at->self->count; at->position++) {
-    const struct entry *entry = &at->self->members[at->position];
-    call.owned_count = 0;
-    at->group = NULL;
-    rtcb_begin(&call.core, entry->member->slot_count);
-    result = try_member(at, &call, entry);
-    rtcb_end(&call.core);
-    while (call.owned_count) Py_DECREF(call.owned[--call.owned_count]);
-    Py_XDECREF((PyObject *)at->group);
-    if (result || PyErr_Occurred()) break;
-  }
-  return result;
-}
-
-static int has_none(const arguments *given) {
-  const Py_ssize_t count = given->count + (given->keywords ? PyTuple_Size(given->keywords) : 0);
-  for (Py_ssize_t i = 0; i < count; i++) {
-    if (given->values[i] == Py_None) return 1;
-  }
-  return 0;
-}
-
-static PyObject *run(Launcher *self, const arguments *given, int dry) {
-  attempt at = {.self = self, .given = given, .dry = dry};
-  PyObject *result;
-  /* Reasons are worded only when somebody will read them. So a call that is refused is tried twice. */
-  if (!dry && !has_hooks && ((result = try_members(&at)) || PyErr_Occurred())) return result;
-  if (!(at.reports = PyList_New(0))) return NULL;
-  if (!(result = try_members(&at)) && !PyErr_Occurred()) {
-    PyObject *error = at.lost_report ? PyErr_NoMemory()
-                                     : PyObject_CallMethodObjArgs((PyObject *)self, names._refusal, at.reports,
-                                                                  has_none(given) ? Py_True : Py_False, NULL);
-    if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-    Py_XDECREF(error);
-  }
-  Py_DECREF(at.reports);
+  if (enter_bundle(self->bundle)) return NULL;
+  call.binding = (rtcb_binding){self->kernel->name, self->alternatives, self->count, self->target, is_dry || has_hooks,
+                                bind_arguments, set_waiting};
+  call.launcher = self;
+  call.given = given;
+  call.cause = NULL;
+  call.owned_count = 0;
+  call.needs_python = 0;
+  const rtcb_status status = rtcb_plan(&call.core, &call.binding);
+  if (call.needs_python) result = indirectly(&call, is_dry);
+  else if (status) raise_refusal(&call, status);
+  else if (!check_structs(&call)) result = is_dry ? describe_plan(&call, names._planned) : launch(&call);
+  rtcb_end(&call.core);
+  release_owned(&call);
+  Py_XDECREF(call.cause);
+  leave_bundle(self->bundle);
   return result;
 }
 
@@ -231,10 +204,11 @@ static PyObject *explain(Launcher *self, PyObject *const *values, Py_ssize_t cou
 
 /* Before 3.12 a subclass does not inherit vectorcall, and so comes this way. */
 static PyObject *call_tuple(PyObject *self, PyObject *positional, PyObject *by_name) {
-  PyObject *values[2 * RTCB_MAX_SLOTS], *name, *keywords = NULL;
+  PyObject *values[2 * RTCB_MAX_SLOTS], *name;
   const Py_ssize_t count = PyTuple_Size(positional), keyword_count = by_name ? PyDict_Size(by_name) : 0;
   if (count + keyword_count > 2 * RTCB_MAX_SLOTS) return PyErr_Format(ArgumentError, "no kernel takes so many arguments");
-  if (keyword_count && !(keywords = PyTuple_New(keyword_count))) return NULL;
+  PyObject *keywords = keyword_count ? PyTuple_New(keyword_count) : NULL;
+  if (keyword_count && !keywords) return NULL;
   for (Py_ssize_t i = 0; i < count; i++) values[i] = PyTuple_GetItem(positional, i);
   for (Py_ssize_t i = 0, place = 0; i < keyword_count && PyDict_Next(by_name, &place, &name, &values[count + i]); i++) {
     PyTuple_SetItem(keywords, i, Py_NewRef(name));
@@ -244,37 +218,83 @@ static PyObject *call_tuple(PyObject *self, PyObject *positional, PyObject *by_n
   return result;
 }
 
+/* Making one */
+
+static rtcb_status name_slots(const rtcbuild_kernel *kernel, python_slots *slots) {
+  for (int i = 0; i < kernel->slot_count; i++) {
+    slots->names[i] = text_of(kernel->slots[i].name);
+    if (!slots->names[i]) return RTCB_HOST_FAILED;
+    PyUnicode_InternInPlace(&slots->names[i]); /* So that a keyword is found by its address. */
+    if (kernel->slots[i].kind == RTCB_SLOT_OUTPUT) slots->outputs[slots->output_count++] = (uint8_t)i;
+  }
+  return RTCB_OK;
+}
+
+/* Of a `one_of`, it keeps the alternatives that have the chosen axes and labels. If none has, the first says why. */
+static rtcb_status keep_alternatives(Launcher *self, const rtcb_choice *choices, size_t count) {
+  const rtcb_alternatives *all;
+  RTCB_TRY(rtcb_alternatives_of(self->kernel, &all));
+  self->alternatives = rtcb_allocate(&self->arena, all->count, sizeof *self->alternatives);
+  self->slots = rtcb_allocate(&self->arena, all->count, sizeof *self->slots);
+  if (!self->alternatives || !self->slots) return RTCB_BAD_BUNDLE;
+  for (size_t i = 0; i < all->count; i++) {
+    python_slots *slots = &self->slots[self->count];
+    const rtcb_status status = rtcb_pin(all->kernels[i], choices, count, &slots->pins);
+    if (status == RTCB_BAD_ARGUMENT) continue;
+    RTCB_TRY(status);
+    self->alternatives[self->count++] = all->kernels[i];
+    RTCB_TRY(name_slots(all->kernels[i], slots));
+  }
+  if (self->count || !all->count) return RTCB_OK;
+  return rtcb_wrap(rtcb_pin(all->kernels[0], choices, count, &self->slots->pins), "%s.select(): ", self->kernel->name);
+}
+
 static PyObject *new_launcher(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-  PyObject *name, *entries;
+  rtcb_choice choices[RTCB_MAX_KEYS];
+  PyObject *name, *pins;
+  CoreBundle *bundle;
+  const char *target;
   (void)keywords;
-  Launcher *self = PyArg_ParseTuple(args, "UO!", &name, &PyTuple_Type, &entries) ? new_object(type) : NULL;
-  if (!self) return NULL;
-  self->vectorcall = call_vector;
-  self->name = Py_NewRef(name);
-  self->entries = Py_NewRef(entries);
-  self->count = PyTuple_Size(entries);
-  if (!(self->members = PyMem_Calloc((size_t)self->count + 1, sizeof *self->members))) {
-    return Py_DECREF(self), PyErr_NoMemory();
+  if (!PyArg_ParseTuple(args, "O!UO!z", CoreBundleType, &bundle, &name, &PyList_Type, &pins, &target)) return NULL;
+  const int count = read_choices(pins, choices);
+  if (count < 0 || enter_bundle(bundle)) return NULL;
+  Launcher *self = new_object(type);
+  if (self) {
+    self->vectorcall = call_vector;
+    self->bundle = (CoreBundle *)Py_NewRef((PyObject *)bundle);
+    self->target = target ? rtcb_copy_text(&self->arena, target) : NULL;
+    rtcb_status status = target && !self->target ? RTCB_BAD_BUNDLE : find_kernel(bundle, name, &self->kernel);
+    if (!status) status = keep_alternatives(self, choices, (size_t)count);
+    if (status) raise_status(status);
+    if (status) Py_CLEAR(self);
   }
-  for (Py_ssize_t i = 0; i < self->count; i++) {
-    struct entry *entry = &self->members[i];
-    if (!PyArg_ParseTuple(PyTuple_GetItem(entries, i), "O!|O!", MemberType, &entry->member, &PyTuple_Type, &entry->pins)) {
-      return Py_DECREF(self), NULL;
-    }
-  }
+  leave_bundle(bundle);
   return (PyObject *)self;
 }
 
 static void free_launcher(Launcher *self) {
-  Py_XDECREF(self->name);
-  Py_XDECREF(self->entries);
-  PyMem_Free(self->members);
+  for (size_t i = 0; i < self->count; i++) {
+    for (int slot = 0; slot < self->alternatives[i]->slot_count; slot++) Py_XDECREF(self->slots[i].names[slot]);
+  }
+  rtcb_free_arena(&self->arena);
+  Py_XDECREF((PyObject *)self->bundle);
   free_object(self);
+}
+
+static PyObject *alternative_names(Launcher *self, PyObject *unused) {
+  PyObject *list = PyList_New(0);
+  (void)unused;
+  for (size_t i = 0; list && i < self->count; i++) {
+    if (append_new(list, text_of(self->alternatives[i]->name))) Py_CLEAR(list);
+  }
+  return list;
 }
 
 static PyMemberDef fields[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Launcher, vectorcall), READONLY, NULL},
                                {NULL, 0, 0, 0, NULL}};
-static PyMethodDef methods[] = {{"_explain", METHOD(explain), METH_FASTCALL | METH_KEYWORDS, NULL},
+static PyMethodDef methods[] = {{"_alternative_names", METHOD(alternative_names), METH_NOARGS, NULL},
+                                {"_explain", METHOD(explain), METH_FASTCALL | METH_KEYWORDS, NULL},
+                                {"_variable", METHOD(find_variable), METH_VARARGS, NULL},
                                 {NULL, NULL, 0, NULL}};
 static PyType_Slot slots[] = {{Py_tp_new, SLOT_FUNCTION(new_launcher)},
                               {Py_tp_dealloc, SLOT_FUNCTION(free_launcher)},
