@@ -41,6 +41,8 @@ def _advice(units: Sequence[Unit]) -> str:
     """The PTX of a cubin's own target builds if the cubin did, unless it is linked with what exists only as a cubin."""
     if units[0].compiler.name == "binary":
         return "Give `binary` such PTX too, or pair it with a portable kernel through `one_of`"
+    if units[0].compiler.name == "triton":
+        return "Add compute_80 to `archs`, unless the kernel needs what a later GPU has"
     portable = [unit for unit in units if not unit.job.target.suffix] or [u for u in units if not _may_need_suffix(u)]
     everywhere = len(portable) == len(units) or any(not unit.job.target.suffix for unit in portable)
     if not everywhere or any(map(_may_need_cubin, units)):

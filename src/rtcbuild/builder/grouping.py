@@ -205,6 +205,7 @@ class Grouper:
         entry = job.entries[0]
         plain = len(unit.requests) == len(job.entries) == 1 and not (entry.sizeofs or entry.variables or job.link)
         special = names_folder(job) or job.target.kind == "hsaco" or any(map(_LINK_OPTION.search, job.options))
+        special |= unit.compiler.name == "triton"
         if not plain or special or job.compat or len(job.source) + unit.includes.size_bytes > _SMALL_BYTES:
             return None
         part = self._cut_source(job.source, entry.expression)

@@ -102,7 +102,7 @@ class IncludeClosure:
 
     def changed(self) -> str | None:
         """Name a file that was edited, made or removed since the scan, if there is one."""
-        return next((str(Path(path)) for path, stamp in self._stamps.items() if _stamp(path) != stamp), None)
+        return next((str(Path(path)) for path, stamp in self._stamps.items() if file_stamp(path) != stamp), None)
 
 
 @dataclass(frozen=True)
@@ -244,7 +244,7 @@ class IncludeScanner:
 
     def _file(self, path: str) -> _File | None:
         if path not in self._files:
-            self._stamps[path] = _stamp(path)  # Before reading, so that an edit between the two is noticed.
+            self._stamps[path] = file_stamp(path)  # Before reading, so that an edit between the two is noticed.
             self._files[path] = _read(path) if self._stamps[path] else None
         return self._files[path]
 
@@ -259,7 +259,7 @@ class IncludeScanner:
         return self._shadows[folder, compiler]
 
 
-def _stamp(path: str) -> _Stamp:
+def file_stamp(path: str) -> _Stamp:
     try:
         status = os.stat(path)
     except (OSError, ValueError):

@@ -196,7 +196,7 @@ class CompilingStore:
             if checks.nvidia_features(kernel) and any(kernel.name in other.one_of for other in self._spec.kernels):
                 return None
             checks.refuse_nvidia_features(kernel, [Target(capability)])
-            return Target(capability), choose(None, [Target(capability)])
+            return Target(capability), choose(kernel.compiler, [Target(capability)])
         cc = capability[0] * 10 + capability[1]
         suffix = min((target.suffix for target in listed if target.suffix), default="")
         # The oldest compiler that knows the GPU is the likeliest to suit its driver. A newer GPU gets older code.

@@ -12,6 +12,7 @@ from rtcbuild import lower
 from rtcbuild.builder import line_marks
 from rtcbuild.builder.headers import IncludeClosure, IncludeScanner
 from rtcbuild.builder.member_names import likely_names
+from rtcbuild.builder.python_closure import python_closure
 from rtcbuild.compilers import Compiler, assign
 from rtcbuild.compilers.choice import cuda_for
 from rtcbuild.compilers.jobs import Entry, Job
@@ -66,6 +67,7 @@ class RequestMaker:
         self.renderer = Renderer(spec)
         self._scanner = IncludeScanner()
         self._closure = cache(self._scanner.closure)
+        self._python_closure = cache(python_closure)
         self._member_names = cache(self._likely_names)
         self._header_names = cache(lambda includes: likely_names(includes.texts()))
 
@@ -96,6 +98,10 @@ class RequestMaker:
             debug=self._debug,
             lineinfo=self._lineinfo,
         )
+        if variant.kernel.triton and variant.kernel.source:
+            includes = self._python_closure(self._root, variant.kernel.source, rendered.entry, job.include_dirs)
+            job = replace(job, source=rendered.source, entries=(Entry(rendered.entry),))
+            return ImageRequest(variant, rendered, job, compiler, includes)
         includes = self._closure(job, compiler)
         entry = lower.entry(variant.kernel, rendered.entry, rendered.sizeof)
         if entry.members:

@@ -70,7 +70,9 @@ def run(args: argparse.Namespace) -> int:
             if args.output == "-":
                 _print_source(_annotated(rendered, variant, targets))
             elif args.output:
-                suffix = f".{targets[0]}.cu" if len(targets) < len(variant.targets) else ".cu"
+                suffix = f".{targets[0]}" * (len(targets) < len(variant.targets)) + (
+                    ".py" if variant.kernel.triton else ".cu"
+                )
                 path = Path(args.output, variant.symbol + suffix)
                 files[path] = _annotated(rendered, variant, targets)
                 record["file"] = str(path)
@@ -135,7 +137,8 @@ def _annotated(rendered: Rendered, variant: Variant, targets: Sequence[str]) -> 
     """Return the source, with the rest of the compiler's input below it so that its line numbers stay the same."""
     notes = [f"{_STAMP} {variant.name} for {' '.join(targets)}, from {rendered.name}", f"entry: {rendered.entry}"]
     notes += [f"options: {shlex.join(rendered.options)}"] if rendered.options else []
-    return rendered.source + "\n" + "".join(f"// {' '.join(note.split())}\n" for note in notes)
+    comment = "#" if variant.kernel.triton else "//"
+    return rendered.source + "\n" + "".join(f"{comment} {' '.join(note.split())}\n" for note in notes)
 
 
 def _list(variants: Sequence[Variant]) -> None:

@@ -13,6 +13,7 @@ from rtcbuild.compilers import discovery
 from rtcbuild.compilers.compiler import TITLES, Compiler
 from rtcbuild.compilers.installations import HEADER_PARTS, MAJORS, cuda_installations, package, rocm_roots
 from rtcbuild.compilers.link_inputs import cuda_of_files
+from rtcbuild.compilers.triton.installation import require_triton
 from rtcbuild.runtime.errors import CompileError
 from rtcbuild.runtime.targets import Target
 
@@ -49,7 +50,7 @@ def assign(name: str | None, targets: Iterable[Target], cuda: int | None = None)
     """Return a compiler for each target: one for NVIDIA's, and hipRTC for AMD's."""
     targets = list(targets)
     chosen: dict[Target, Compiler] = {}
-    if name == "binary":
+    if name in ("binary", "triton"):
         return dict.fromkeys(targets, choose(name, targets))
     for amd in (False, True):
         if group := [target for target in targets if (target.kind == "hsaco") == amd]:
@@ -70,6 +71,11 @@ def choose(name: str | None, targets: Iterable[Target], cuda: int | None = None)
     targets = list(targets)
     if name == "binary":
         return _reader(_search_state())
+    if name == "triton":
+        compiler = require_triton()
+        if any(target.name not in compiler.targets for target in targets):
+            raise CompileError(_unknown_targets([compiler], targets, None))
+        return compiler
     if name is not None and name not in TITLES:
         raise CompileError(f"unknown compiler {name!r}; choose from {', '.join(TITLES)}")
     if targets and all(target.kind == "hsaco" for target in targets):

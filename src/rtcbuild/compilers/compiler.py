@@ -32,7 +32,7 @@ class Compiler:
     def description(self) -> str:
         if self.name == "binary":
             return "a binary"
-        return f"{TITLES[self.name]} {'.'.join(map(str, self.version[:2]))}"
+        return f"{TITLES.get(self.name, self.name.title())} {'.'.join(map(str, self.version[:2]))}"
 
     def is_authors(self, diagnostic: Diagnostic) -> bool:
         """Say whether a diagnostic is about the author's code, and not the compiler's headers or ours."""

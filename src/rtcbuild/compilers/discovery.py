@@ -59,7 +59,7 @@ def describe_nvrtc(path: Path, places: Sequence[Installation]) -> Compiler:
     return Compiler(
         name="nvrtc",
         version=version,
-        identity=_identity("nvrtc", version, [path, linker, device_runtime, *telling]),
+        identity=identity_of("nvrtc", version, [path, linker, device_runtime, *telling]),
         path=path,
         targets=frozenset(f"{kind}_{name}" for kind in ("sm", "compute") for name in names),
         include_dirs=(*OWN_HEADERS, _HERE / "include/std", _HERE / "include/forwarded", *headers),
@@ -85,7 +85,7 @@ def describe_nvcc(path: Path, places: Sequence[Installation]) -> Compiler:
     return Compiler(
         name="nvcc",
         version=version,
-        identity=_identity("nvcc", version, [linker, device_runtime, *telling], *host),
+        identity=identity_of("nvcc", version, [linker, device_runtime, *telling], *host),
         path=path,
         targets=frozenset(re.findall(r"'((?:sm|compute)_\d+[af]?)'", usage)),
         include_dirs=(*OWN_HEADERS, *headers),
@@ -103,7 +103,7 @@ def describe_hiprtc(path: Path) -> Compiler:
     return Compiler(
         name="hiprtc",
         version=version,
-        identity=_identity("hiprtc", version, [path, back_end]),
+        identity=identity_of("hiprtc", version, [path, back_end]),
         path=path,
         targets=hiprtc.known_targets(back_end),
         include_dirs=(*OWN_HEADERS, _HERE / "include/hip", _HERE / "include/std"),
@@ -114,7 +114,7 @@ def describe_reader(places: Sequence[Installation]) -> Compiler:
     """What stands in a compiler's place for a `binary`. It tries out PTX with the newest linker, if there is one."""
     linkers = [(major, _link_parts(major, places)[0]) for major in sorted(MAJORS, reverse=True)]
     major, linker = next(((major, path) for major, path in linkers if path), (0, None))
-    identity = _identity("binary", (major,), [linker])
+    identity = identity_of("binary", (major,), [linker])
     return Compiler(name="binary", version=(major,), identity=identity, path=_HERE, targets=frozenset(), linker=linker)
 
 
@@ -146,7 +146,7 @@ def _link_parts(major: int, places: Sequence[Installation]) -> tuple[Path | None
     return next(filter(None, linkers), None), next(filter(None, runtimes), None)
 
 
-def _identity(name: str, version: Sequence[int], files: Iterable[Path | None], *more: str) -> str:
+def identity_of(name: str, version: Sequence[int], files: Iterable[Path | None], *more: str) -> str:
     digest = hashlib.sha256(_own_digest() + repr(more).encode())
     for path in files:
         digest.update(b"\0")

@@ -51,7 +51,7 @@ def compile_job(compiler: Compiler, job: Job, pch: str | None = None) -> Module:
     except CompileFailure as failure:
         if probes.MEMBERS_HEADER in failure.log and any(entry.member_names for entry in job.entries):
             return _without_members(compiler, job, pch)
-        if failure.advice or compiler.name == "binary":
+        if failure.advice or compiler.name in ("binary", "triton"):
             raise
         advice = advise(compiler, job, failure, partial(_compiles_for, compiler, job))
         raise type(failure)(failure.diagnostics, failure.log, advice, failure.entry) from None
@@ -81,6 +81,10 @@ def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
         from rtcbuild.compilers.binary import read_job  # Only these jobs pay for the import.
 
         return read_job(compiler, job)
+    if compiler.name == "triton":
+        from rtcbuild.compilers.triton.compiling import compile_triton
+
+        return compile_triton(compiler, job)
     if job.target.name not in compiler.targets:
         raise CompileFailure.saying(f"{compiler.description} does not know the target {job.target}")
     linked = {relative(path, job.root): (job.root / path).read_bytes() for path in job.link}

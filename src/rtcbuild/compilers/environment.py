@@ -10,6 +10,8 @@ _MEDDLING = re.compile(
     r"_*(NVCC|NVRTC|NVVM|NVJITLINK|NV_NVVM|HIPRTC|HIPCC|AMD_COMGR)_\w+|(PTXAS|CUDAFE|CICC|NVLINK|OPENCC)_\w*FLAGS"
     r"|(SYSTEM_)?INCLUDES|LIBRARIES|CPATH|(C|CPLUS)_INCLUDE_PATH|GCC_EXEC_PREFIX|COMPILER_PATH|CCC_OVERRIDE_OPTIONS"
     r"|DEPENDENCIES_OUTPUT|SUNPRO_DEPENDENCIES"
+    r"|(TRITON|MLIR|AMDGCN|NVPTX)_\w+|DISABLE_(LLVM_OPT|PTXAS_OPT|MMA_V\d|FAST_REDUCTION)|PTXAS_OPTIONS"
+    r"|USE_IR_LOC|LLVM_(IR|ENABLE|PASS|EXTRACT)_\w+"
 )
 # A compile frees all that it allocates. Keeping that memory for the next one saves a tenth of the time.
 _ALLOCATOR = {"trim_threshold": 256 << 20, "mmap_threshold": 32 << 20, "top_pad": 16 << 20, "hugetlb": 1}

@@ -52,7 +52,9 @@ class CType:
     Of an "opaque" type, which a compiled file gives, only the size is known.
     """
 
-    kind: Literal["scalar", "pointer", "array", "struct", "opaque"]
+    kind: Literal[
+        "scalar", "pointer", "array", "struct", "opaque", "constant"
+    ]  # The last is compiled in, and not passed.
     size: int
     align: int
     dtype: str | None = None
@@ -83,6 +85,17 @@ class Resources:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FixedLaunch:
+    """What Triton decides about a launch."""
+
+    threads: int
+    shared: int
+    cluster: int  # The blocks that make up one of its programs.
+    hidden: int  # Pointers that follow the function's own parameters.
+    scratch: int  # The bytes for each block that the first of those points to.
+
+
+@dataclass(frozen=True, kw_only=True)
 class Function:
     """A compiled entry. `fields`, `sizeofs` and `variables` answer the `Entry`, in its order."""
 
@@ -93,6 +106,7 @@ class Function:
     sizeofs: tuple[int, ...] = ()
     variables: tuple[tuple[str, CType], ...] = ()  # Symbol and type.
     resources: Resources = field(default_factory=Resources)
+    launch: FixedLaunch | None = None
 
 
 @dataclass(frozen=True)
@@ -144,7 +158,7 @@ def _ctype(data: Mapping[str, Any]) -> CType:
 
 
 def _function(data: Mapping[str, Any]) -> Function:
-    names, used = data["parameter_names"], data["resources"]
+    names, used, launch = data["parameter_names"], data["resources"], data["launch"]
     return Function(
         symbol=data["symbol"],
         parameters=tuple(_ctype(ctype) for ctype in data["parameters"]),
@@ -152,5 +166,6 @@ def _function(data: Mapping[str, Any]) -> Function:
         fields=tuple((offset, _ctype(ctype)) for offset, ctype in data["fields"]),
         sizeofs=tuple(data["sizeofs"]),
         variables=tuple((symbol, _ctype(ctype)) for symbol, ctype in data["variables"]),
+        launch=launch and FixedLaunch(**launch),
         resources=Resources(**{**used, **{name: used[name] and tuple(used[name]) for name in ("block", "cluster")}}),
     )

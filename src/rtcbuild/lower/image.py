@@ -14,6 +14,7 @@ from rtcbuild.lower.expressions import Expressions
 from rtcbuild.lower.interface import ArrayDimension, Interface, is_given
 from rtcbuild.lower.parameters import Parameters
 from rtcbuild.lower.structs import fields_text
+from rtcbuild.lower.triton import fixed_geometry, hidden_parameters
 from rtcbuild.runtime import dtypes
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Argument, Array, Expr, Launch, SizeOf
@@ -69,7 +70,14 @@ def lower_image(
         _check_alignment(values, array, parameters)
     plan_arrays(values, (array for array in planned if array.role == "scratch" and array not in late))
 
-    block_threads, shared = _geometry(values, kernel.launch, function, pdl) if kernel.launch else (None, None)
+    block_threads: int | None
+    shared: int | None
+    if function.launch:
+        _set_mode(code, kernel.launch, pdl)
+        fixed_geometry(values, function.launch)
+        block_threads, shared = function.launch.threads, function.launch.shared
+    else:
+        block_threads, shared = _geometry(values, kernel.launch, function, pdl) if kernel.launch else (None, None)
     check_sizes(values, (place for place in places if is_late(place.dim.size)))
     plan_arrays(values, late)
     check(values, "REQUIRE", filter(is_late, requires))
@@ -81,6 +89,8 @@ def lower_image(
         if array.zeroed:
             code.emit("ZERO", interface.slot[array.name])
     parameters.pack_addresses()
+    if function.launch:
+        hidden_parameters(values, function.launch)
     return LoweredImage(code.encode(), bool(kernel.launch and kernel.launch.size), block_threads, shared)
 
 
@@ -151,6 +161,11 @@ def _extend(values: Expressions, slot: int, size: Operand, models: Sequence[Arra
             _extend(values, slot, size, models[1:], message)
 
 
+def _set_mode(code: Assembler, launch: Launch | None, pdl: bool) -> None:
+    if launch and (mode := _COOPERATIVE * launch.cooperative | _PDL * pdl):
+        code.emit("MODE", mode)
+
+
 def _geometry(values: Expressions, launch: Launch, function: Function, pdl: bool) -> tuple[int | None, int | None]:
     """Emit the launch's sizes. Return the block's threads and the dynamic shared bytes, where the build knows them."""
     code = values.code
@@ -167,8 +182,7 @@ def _geometry(values: Expressions, launch: Launch, function: Function, pdl: bool
         code.emit("SHARED", shared)
     sizes("CLUSTER", launch.cluster)
     block = sizes("BLOCK", launch.block)
-    if mode := _COOPERATIVE * launch.cooperative | _PDL * pdl:
-        code.emit("MODE", mode)
+    _set_mode(code, launch, pdl)
     if launch.size:
         threads = code.emit("AUTO_BLOCK")
         blocks = values.arithmetic("CEIL_DIVIDE", values.integer(launch.size), threads, launch.size)

@@ -16,6 +16,8 @@ from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Argument, Array, Axis, Dim, Expr, Kernel, Scalar, Struct
 from rtcbuild.spec.naming import DEVICE_NAMES, TARGET_NAMES
 
+TRITON_SCRATCH = "triton.scratch"  # A slot. No argument can have its name.
+
 Number = bool | int | float | complex
 
 
@@ -177,6 +179,8 @@ class Interface:
         for name in self.dimensions:
             if name not in self.arguments:
                 yield from self._size_slot(name)
+        if self.kernel.triton:
+            yield Slot(TRITON_SCRATCH, "scratch")
         yield from (self._axis_slot(axis) for axis in self.kernel.axes if axis.name not in self.arguments)
 
     def _size_slot(self, name: str) -> Iterable[Slot]:

@@ -68,6 +68,7 @@ def lower_kernel(kernel: Kernel, compiled: Sequence[tuple[Variant, Target, Funct
             function.fields,
             function.sizeofs,
             function.variables,
+            function.launch,
         )
         key = (repr([scope.get(name) for name in read]), signature, pdl)
         if key not in done:

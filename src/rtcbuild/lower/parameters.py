@@ -118,6 +118,8 @@ class Parameters:
     def _place(self, args: Sequence[Argument], function: Function) -> Iterator[Destination]:
         fields = iter(function.fields)
         for argument, ctype in zip(args, function.parameters, strict=True):
+            if ctype.kind == "constant":
+                continue
             offset = self._code.reserve(ctype.size, _alignment(argument, ctype))
             self._code.parameters.append(offset)
             yield self._checked(Destination(argument, ctype, offset))

@@ -15,6 +15,7 @@ import rtcbuild
 from rtcbuild.compilers import Compiler, Pool, Task, survey
 from rtcbuild.compilers.diagnostics import CompilerCrash
 from rtcbuild.compilers.jobs import Job, Module
+from rtcbuild.compilers.triton.installation import find_triton
 from rtcbuild.remote.mirror import PackedFiles, unpack
 from rtcbuild.runtime.errors import CompileError
 
@@ -111,7 +112,7 @@ def compile_remote_job(sent: RemoteJob) -> CompileReply | LacksFiles | None:
 
 @functools.cache
 def _compilers() -> dict[str, Compiler]:
-    return {compiler.identity: compiler for compiler in survey().compilers}
+    return {compiler.identity: compiler for compiler in (*survey().compilers, find_triton()) if compiler}
 
 
 def _copy_of(tree: PackedFiles) -> _UnpackedFiles | None:

@@ -15,13 +15,14 @@ from rtcbuild.render import headers
 from rtcbuild.render.limits import MAX_SOURCE
 from rtcbuild.render.origins import Origin
 from rtcbuild.render.templates import TemplateFailure, Templates
+from rtcbuild.render.triton import names_for_triton, triton_options
 from rtcbuild.render.values import Arch, for_template
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.expressions import names
 from rtcbuild.spec.messages import error, listing, quote
-from rtcbuild.spec.model import Kernel, SizeOf, Spec, Text
+from rtcbuild.spec.model import Kernel, SizeOf, Spec, Text, TritonFunction
 from rtcbuild.spec.naming import TARGET_NAMES
 from rtcbuild.spec.values import DType, Labelled, Value
 from rtcbuild.text.decoding import UNENCODABLE, UNSPELLABLE, encode
@@ -150,6 +151,8 @@ class _KernelRenderer:
 
     def _render(self, variant: Variant, target: Target) -> Rendered:
         kernel = self.kernel
+        if kernel.triton:
+            return self._for_triton(kernel.triton, variant, target)
         scope = {**variant.scope(target), "symbol": variant.symbol}
         prelude = self._string(kernel.prelude, scope) if kernel.prelude else _Piece("", {})
         body = self._piece(self._name, scope) if kernel.template else _Piece(self._plain_source(), {})
@@ -178,6 +181,22 @@ class _KernelRenderer:
             sizeof=" ".join(self._string(shared.type, scope).text.split()) if isinstance(shared, SizeOf) else None,
             names=self._shared(frozenset[str]().union(*(piece.read for piece in self._latest.values()))),
             _origins=functools.cache(lambda: self._origins(variant, target, preamble, prelude.text, body.text)),
+        )
+
+    def _for_triton(self, function: TritonFunction, variant: Variant, target: Target) -> Rendered:
+        text = self._checked("", self._plain_source())
+        return Rendered(
+            source=text,
+            preamble="",
+            own_text=text,
+            is_unique=True,
+            name=self._name,
+            files=(self._name,),
+            entry=function.name,
+            options=triton_options(function, variant, target),
+            sizeof=None,
+            names=names_for_triton(text),
+            _origins=functools.cache(lambda: self._origins(variant, target, "", "", text)),
         )
 
     def _plain_source(self) -> str:

@@ -24,7 +24,8 @@ class ForeignStream:
 def as_stream(stream: Any) -> tuple[int, int]:
     """Return a stream's handle, and its device or -1."""
     torch: Any = sys.modules.get("torch")
-    if isinstance(stream, getattr(torch, "Stream", ())) and not hasattr(stream, "cuda_stream"):
+    is_torchs = isinstance(stream, getattr(torch, "Stream", ()))
+    if is_torchs and not hasattr(stream, "cuda_stream"):
         if stream.device.type != "cuda":
             raise ArgumentError(f"is a stream of the {stream.device.type} device, and must be one of the GPU")
         stream = torch.cuda.Stream(

@@ -15,10 +15,11 @@ from rtcbuild.spec.naming import check_identifier, check_name
 from rtcbuild.spec.nodes import Items, Leaf, Node, Table
 from rtcbuild.spec.scoping import check_call, resolve
 from rtcbuild.spec.settings import SETTINGS_KEYS, Settings, existing_path, path_from, read_budget, read_settings
+from rtcbuild.spec.triton import with_triton
 
-ORIGINS = ("template", "source", "binary", "one_of")
+ORIGINS = ("template", "source", "binary", "triton", "one_of")
 KERNEL_KEYS = (
-    *(*ORIGINS, "prelude", "entry", "doc", "test"),
+    *(*ORIGINS, "prelude", "entry", "divisible", "doc", "test"),
     *("dtypes", "params", "tune", "let", "exclude", "where", "when", "require"),
     *("args", "inputs", "globals", "call", "launch", "budget", "link", *SETTINGS_KEYS),
 )
@@ -39,7 +40,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
     origins = [origin for origin in ORIGINS if origin in found]
     if len(origins) != (source_text is None):
         has = f"; it has {' and '.join(map(quote, origins))}" if origins else ""
-        wanted = "exactly one of 'template', 'source', 'binary' and 'one_of'"
+        wanted = "exactly one of 'template', 'source', 'binary', 'triton' and 'one_of'"
         raise error(key.at, f"the kernel {quote(name)} needs {wanted}{has}")
     doc = nodes.text(found["doc"], "'doc'") if "doc" in found else ""
     doc = "\n".join(line.rstrip() for line in doc.strip().split("\n"))
@@ -88,6 +89,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
     )
     if binary:
         check_knowable(kernel)
+    kernel = with_triton(kernel, found, root)
     check_call(kernel, order)
     return resolve(kernel)
 

@@ -201,6 +201,17 @@ class Test:
     atol: float | None = None
 
 
+@dataclass(frozen=True)
+class TritonFunction:
+    """A function of the kernel's `source`, which is then Python. The other fields name entries of `args`."""
+
+    name: str
+    divisible: tuple[str, ...]  # Multiples of 16, in the variant with hints.
+    usually_one: tuple[str, ...]  # 1 in that variant.
+    always_one: tuple[str, ...]
+    presence: Mapping[str, str]  # For each optional array, the axis that says whether the call has it.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
     """An entry under `kernels:`, with the top-level settings already merged in."""
@@ -212,6 +223,7 @@ class Kernel:
     source: Path | None = None
     source_text: str | None = None  # Stands in for the contents of `source`, which then need not exist.
     binary: tuple[tuple[Target, Path], ...] = ()  # The compiled code for each of `targets`.
+    triton: TritonFunction | None = None
     prelude: Text | None = None
     entry: Text | None = None
     one_of: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from rtcbuild.runtime.records import variant_name
 from rtcbuild.runtime.targets import Target, parse_capability, refusal
 from rtcbuild.spec.messages import listing
 from rtcbuild.spec.model import Kernel, Label, Spec
+from rtcbuild.spec.triton import HINTED
 from rtcbuild.tuning.file import read_results, tuning_path
 from rtcbuild.tuning.fingerprint import Fingerprinter
 from rtcbuild.tuning.mistakes import label_problem, mistakes, winner_problem
@@ -108,8 +109,13 @@ def _rules(kernel: Kernel, result: Result) -> Iterable[dict[str, Any]]:
             "capability": result.capability,
             "axes": dict(result.axes),
             "up_to": dict(winner.up_to),
-            "choice": dict(winner.choice),
+            "choice": _settings(kernel, winner.choice),
         }
+
+
+def _settings(kernel: Kernel, choice: Mapping[str, Label]) -> dict[str, Label]:
+    """A win counts for a Triton variant with its hints and without, since each call chooses between those."""
+    return {axis: label for axis, label in choice.items() if not (kernel.triton and axis == HINTED)}
 
 
 def _staying(group: Group, results: Sequence[Result], stale: Sequence[Result]) -> Sequence[Variant]:
@@ -121,7 +127,8 @@ def _staying(group: Group, results: Sequence[Result], stale: Sequence[Result]) -
     def lost_everywhere(variant: Variant) -> bool:
         # One that no tuned GPU can run has not lost.
         raced = any(refusal(target, gpu) is None for target in variant.targets for gpu in capabilities)
-        return raced and all(winner.choice != group.choice(variant) for winner in winners)
+        own = _settings(group.kernel, group.choice(variant))
+        return raced and all(_settings(group.kernel, winner.choice) != own for winner in winners)
 
     return prune_group(group.variants, lost_everywhere)
 

@@ -19,6 +19,7 @@ from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.model import Expr, Kernel, Spec
 from rtcbuild.text import cxx
 from rtcbuild.text.decoding import decode
+from rtcbuild.text.python_imports import PythonProject
 
 _INCLUDE = re.compile(r'# ?include ?["<]([^">]+)[">]')
 
@@ -36,9 +37,13 @@ class Fingerprinter:
         kernel = rivals[0].kernel
         parts = list(_launch_expressions(kernel))
         seen: set[str] = set()
+        if kernel.triton and kernel.source:
+            parts += _python_code(
+                PythonProject(kernel.source, [self._root, *kernel.include_dirs]), kernel.source, kernel.triton.name
+            )
         for variant in rivals:
             rendered = self._renderer.render(variant, target)
-            code = _without_comments(rendered.source)
+            code = "" if kernel.triton else _without_comments(rendered.source)
             parts += [variant.name, rendered.entry, *rendered.options, code]
             parts += self._headers(code, (self._root / rendered.name).parent, kernel.include_dirs, seen)
         parts += (self._code(str(path)) or "" for path in kernel.link)
@@ -65,6 +70,14 @@ def _launch_expressions(kernel: Kernel) -> Iterator[str]:
         expressions += [e for e in (launch.shared, launch.size, launch.max_waves) if isinstance(e, Expr)]
     # Not `ast.unparse`, whose parentheses differ between Python's releases.
     return ("".join(expression.text.split()) for expression in expressions)
+
+
+def _python_code(project: PythonProject, file: Path, function: str) -> Iterator[str]:
+    """Yield the lines that a Triton function depends on, less comments and the spaces within them."""
+    for path, statements in sorted(project.trace(file, function).statements.items()):
+        numbers = {number for one in statements for number in range(one.lineno, (one.end_lineno or one.lineno) + 1)}
+        lines = project.read(path).text.split("\n") if numbers else []
+        yield from filter(None, ("".join(lines[number - 1].partition("#")[0].split()) for number in sorted(numbers)))
 
 
 def _read_code(path: str) -> str | None:

@@ -1,0 +1,1 @@
+"""Triton as a compiler. Only `compiling` imports it, and only in a worker."""
