@@ -2,6 +2,8 @@
 
 import ctypes
 import json
+import runpy
+import shutil
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from rtcbuild.tuning.file import tuning_path, write_results
 from rtcbuild.tuning.fingerprint import Fingerprinter
 from rtcbuild.tuning.results import Result, Winner
 from tests.support.needs import need_module
-from tests.support.projects import make_project, run, run_cli, run_python, succeeded
+from tests.support.projects import EXAMPLES, make_project, run, run_cli, run_python, succeeded
 from tests.support.tensors import adopt_cpu_tensors
 from tests.triton_kernels.samples import SOURCE, SPEC
 
@@ -146,3 +148,22 @@ def test_tuned_settings_serve_calls_with_and_without_hints(tmp_path, driver, zer
     scale = rtcbuild.load(project.build()).scale
     chosen = [scale.explain(zeros(n, "float16"), zeros(n, "float16")).axes for n in (64, 65)]
     assert (chosen[0]["num_warps"], chosen[0]["divisible"], chosen[1]["divisible"]) == (4, True, False)
+
+
+def test_calls_that_rtcbuild_test_makes_reach_every_variant(tmp_path, stand_in_library):
+    spec = SPEC.partition("  square:")[0] + "    test: {reference: 'r.py:f', shapes: [{n: 50}]}\n"
+    project = make_project(tmp_path, spec, {"k.py": SOURCE, "r.py": "def f(x, bias, by): return x"})
+    process = project.cli("test", "kernels.yaml", "-j1", env={"RTCBUILD_DRIVER": stand_in_library})
+    # The stand-in runs no kernel, so each image that is reached fails.
+    assert "0 images passed, 4 failed, 0 skipped on" in process.stdout
+    assert "warning" not in process.stderr
+
+
+def test_example_launches_its_kernels(driver, tmp_path):
+    folder = shutil.copytree(EXAMPLES / "10_triton", tmp_path / "example", ignore=shutil.ignore_patterns("build"))
+    spec = folder / "kernels.yaml"
+    spec.write_text(spec.read_text().replace("sm_80, sm_90, compute_80", "sm_90").replace("[4, 8]", "[4]"))
+    np.testing.assert_allclose = lambda *args, **options: None  # tests/gpu runs it with its comparisons.
+    runpy.run_path(folder / "run.py")
+    # With hints, the matrix product knows two of its strides.
+    assert [len(launch.parameters) for launch in driver.launches] == [5, 5, 10, 12]

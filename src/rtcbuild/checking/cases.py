@@ -54,12 +54,15 @@ def listed_cases(group: Group, test: Test, shapes: Sequence[Mapping[str, Size]])
     interface = Interface(group.kernel)
     free = _free_sizes(interface)
     defaults = dict.fromkeys(free, max(4, 2 ** (_DEFAULT_BITS // max(1, len(free)))))
+    # A group that `present(x)` chooses by being false takes no call that has x.
+    unmet = {expr.text.replace(" ", "") for name, expr in group.kernel.lets.items() if group.axes.get(name) == 0}
+    absent = tuple(array.name for array in interface.passed if array.optional and f"present({array.name})" in unmet)
     cases = []
     for shape in shapes:
         _check_shape(interface, test, shape)
         if all(shape.get(axis, label) == label for axis, label in group.axes.items()):
             sizes = {name: size for name, size in shape.items() if name not in group.axes}
-            cases.append(Case({**defaults, **sizes}, listed=bool(shape)))
+            cases.append(Case({**defaults, **sizes}, listed=bool(shape), absent=absent))
     return cases
 
 
@@ -86,6 +89,8 @@ def _awkward(interface: Interface, listed: Sequence[Case]) -> Iterator[Case]:
     yield resized(first, dict(zip(reversed(free), cycle(_SMALL_ODD))))
     for case in listed:
         yield resized(case, {name: _odd(case.sizes[name]) for name in free})
+        if interface.kernel.triton:  # Or the variant with hints might never run.
+            yield resized(case, {name: _whole_sixteens(case.sizes[name]) for name in free})
     if starred := _starred(interface):
         yield resized(first, dict.fromkeys(starred, (2, 3)))
         yield resized(first, dict.fromkeys(starred, ()))
@@ -97,7 +102,7 @@ def _awkward(interface: Interface, listed: Sequence[Case]) -> Iterator[Case]:
         for view in _VIEWS:
             yield from (replace(case, view=view) for case in listed)
     if optional := tuple(array.name for array in passed if array.optional):
-        yield from (replace(first, absent=(name,)) for name in optional)
+        yield from (replace(first, absent=(*first.absent, name)) for name in optional if name not in first.absent)
         yield replace(first, absent=optional)
 
 
@@ -106,6 +111,10 @@ def _odd(size: Size) -> Size:
     if isinstance(size, tuple):
         return tuple(extent(_odd(part)) for part in size)
     return size if size % 2 else max(int(size) - 1, 1)
+
+
+def _whole_sixteens(size: Size) -> Size:
+    return size if isinstance(size, tuple) else max(int(size) // 16, 1) * 16
 
 
 def _free_sizes(interface: Interface) -> list[str]:

@@ -14,6 +14,7 @@ from pathlib import Path
 import rtcbuild
 from rtcbuild.bundles.contents import listed
 from rtcbuild.compilers import Compiler, survey
+from rtcbuild.compilers.triton.installation import find_triton
 from rtcbuild.report.tables import TextTable, as_text, counted, printable, size
 from rtcbuild.runtime.bundle import Bundle, load
 from rtcbuild.runtime.device import Device
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         print(f"rtcbuild {rtcbuild.__version__} in {home}, Python {platform.python_version()}, {platform.machine()}")
         _section("Settings", _settings())
         found = survey()
-        lines = [line for compiler in found.compilers for line in _compiler(compiler)]
+        lines = [line for compiler in (*found.compilers, find_triton()) if compiler for line in _compiler(compiler)]
         _section("Compilers, needed only to build", [*lines, *(f"note: {text}" for text in found.problems)])
         _section("Looked for them in", (f"{place}: {what}" for place, what in found.searched))
         devices, problems = _devices()

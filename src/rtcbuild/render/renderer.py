@@ -195,7 +195,7 @@ class _KernelRenderer:
             entry=function.name,
             options=triton_options(function, variant, target),
             sizeof=None,
-            names=names_for_triton(text),
+            names=self._shared(names_for_triton(text).union(function.presence.values())),
             _origins=functools.cache(lambda: self._origins(variant, target, "", "", text)),
         )
 
