@@ -200,3 +200,34 @@ def test_call_on_other_arrays_cannot_escape_torchs_capture(ops, driver, torch, s
 def test_generic_stream_of_another_device_is_refused(ops, torch, zeros, refused):
     with refused("'stream'", "cpu"):
         ops.negate(zeros(4), stream=torch.Stream(device="cpu"))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("route", ["shortcut", "described"])
+def test_checks_hold_in_a_compiled_function_that_breaks_at_the_call(ops, driver, torch, start, route):
+    def model(x, y):
+        ops.scale(x + 1, y=y)
+        ops.negate(y)
+        return y * 2
+
+    take_the_shortcut(torch, driver) if route == "shortcut" else start()
+    compiled = torch.compile(model, backend="aot_eager")
+    for _ in range(2):
+        y = torch.ones(2)
+        assert (compiled(torch.ones(2), y).tolist(), y._version) == ([-12, -12], 2)
+    with pytest.raises(rtcbuild.ArgumentError, match="'y' is a negative view"):
+        compiled(torch.ones(2), y._neg_view())
+    with pytest.raises(rtcbuild.ArgumentError, match="'x' requires grad"):
+        compiled(torch.ones(2, requires_grad=True), y)
+
+
+def test_function_that_calls_a_kernel_is_recomputed_by_a_selective_checkpoint(ops, torch, start):
+    from torch.utils import checkpoint
+
+    class Triple(torch.autograd.Function):
+        forward = backward = staticmethod(lambda _, x: ops.scale(x.contiguous())[0])
+
+    start()
+    x, contexts = torch.ones(2, requires_grad=True), lambda: checkpoint.create_selective_checkpoint_contexts([])
+    checkpoint.checkpoint(lambda x: Triple.apply(x) ** 2, x, use_reentrant=False, context_fn=contexts).sum().backward()
+    assert x.grad.tolist() == [18, 18]
