@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import rtcbuild
 from tests.support.projects import EXAMPLES, run, succeeded
 
-NAMES = sorted(path.parent.name for path in EXAMPLES.glob("0[1-69]_*/run.py"))
+NAMES = sorted(path.parent.name for path in EXAMPLES.glob("*/run.py"))
 STRAY_WRITE = """
 import numpy, rtcbuild
 kernel = rtcbuild.compile("__global__ void stray(int* x) { x[100000000] = 1; }", "stray")

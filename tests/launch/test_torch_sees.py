@@ -211,6 +211,7 @@ def test_checks_hold_in_a_compiled_function_that_breaks_at_the_call(ops, driver,
         return y * 2
 
     take_the_shortcut(torch, driver) if route == "shortcut" else start()
+    driver.on_launch(torch.compiler.disable(play))
     compiled = torch.compile(model, backend="aot_eager")
     for _ in range(2):
         y = torch.ones(2)
@@ -231,3 +232,16 @@ def test_function_that_calls_a_kernel_is_recomputed_by_a_selective_checkpoint(op
     x, contexts = torch.ones(2, requires_grad=True), lambda: checkpoint.create_selective_checkpoint_contexts([])
     checkpoint.checkpoint(lambda x: Triple.apply(x) ** 2, x, use_reentrant=False, context_fn=contexts).sum().backward()
     assert x.grad.tolist() == [18, 18]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_numpy_call_in_a_compiled_function_is_copied_back(ops, driver, torch, start):
+    def model(x, host):
+        ops.negate(host)
+        return x + torch.from_numpy(ops.scale(host)[0])
+
+    start()
+    driver.on_launch(torch.compiler.disable(play))
+    compiled = torch.compile(model, backend="aot_eager")
+    for value in (1, 2):
+        assert compiled(torch.ones(2), np.full(2, value, "float32")).tolist() == [1 - 3 * value] * 2

@@ -85,3 +85,9 @@ kernels:
 
   compiled:
     binary: {sm_80: k.j2}
+
+  in_triton:
+    triton: k.j2:kernel
+    archs: sm_80
+    args: {x: "inout float32[n]"}
+    divisible: [x]

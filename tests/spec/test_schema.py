@@ -76,7 +76,7 @@ def test_init_writes_a_spec_that_points_to_the_schema_and_meets_it(tmp_path):
 def test_the_parser_takes_a_spec_with_every_key(tmp_path):
     used = {key for _, key in slots(yaml.safe_load(EVERY_KEY))}
     assert {key for keys in KEYS.values() for key in keys} <= used
-    assert len(render_all(read(tmp_path, EVERY_KEY))) == 12
+    assert len(render_all(read(tmp_path, EVERY_KEY))) == 14
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def adopt_cpu_tensors(torch):
 
     torch.set_num_threads(1)  # The parent's threads are gone.
     torch.Tensor.__dlpack_c_exchange_api__ = None
-    library.describe, library.current_stream = describe, lambda device: stream.cuda_stream
+    library.describe, library.current_stream = library.uncompiled(describe), lambda device: stream.cuda_stream
     library.stream_reader = lambda: library.current_stream
     library.allocate = lambda like, request: torch.zeros(request[0], dtype=getattr(torch, dtypes.NAMES[request[1]]))
     return stream

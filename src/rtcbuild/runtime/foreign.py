@@ -101,6 +101,10 @@ def call_with_foreign_arrays(
     return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 
+if hasattr(sys.modules.get("torch"), "compiler"):  # It would take NumPy's work here for a model's.
+    call_with_foreign_arrays = torch_library().uncompiled(call_with_foreign_arrays)
+
+
 def _listed(result: Any) -> Sequence[Any]:
     return result if isinstance(result, tuple) else [result]
 

@@ -35,6 +35,25 @@ class Torch(Library):
         self._place = ROCM if torch.version.hip else CUDA
         self._watching = [torch._C._dispatch_key_parse(name) for name in _WATCHING]
         self._autograd = torch._C._dispatch_key_parse("AutogradOther")
+        for name in ("describe", "check", "_has_memory", "has_tangent", "mark_written", "allocate"):
+            setattr(self, name, self.uncompiled(getattr(self, name)))
+
+    def uncompiled(self, function: Any) -> Any:
+        """Keep `torch.compile` out of a function. It compiles any that is entered with a tensor, even from C.
+
+        It would drop a change of version, and freeze the answers to other questions. The public way imports all of
+        torch's compiler, which takes seconds, so it is only the fallback.
+        """
+        try:
+            frames = self._torch._C._dynamo.eval_frame
+            if hasattr(frames, "skip_code"):
+                frames.skip_code(function.__code__)
+            else:
+                skip = frames._FrameAction.SKIP
+                frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+        except (AttributeError, TypeError):
+            return self._torch.compiler.disable(function)
+        return function
 
     def is_plain(self, kind: type) -> bool:
         return kind in (self._torch.Tensor, self._torch.nn.Parameter)

@@ -19,7 +19,7 @@ from rtcbuild.spec.settings import Settings, path_from
 
 _FILES = ("source", "template", "binary")
 _FOR_ONE_KERNEL = {
-    **{key: "it belongs in a kernel under 'kernels'" for key in ORIGINS if key not in _FILES},
+    **{key: "it belongs in a kernel under 'kernels'" for key in (*ORIGINS, "divisible") if key not in _FILES},
     "entry": "a module takes 'entries'; an instantiation belongs under 'kernels'",
 }
 MODULE_KEYS = ("entries", "prefix", *(key for key in KERNEL_KEYS if key not in _FOR_ONE_KERNEL))
