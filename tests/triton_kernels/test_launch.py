@@ -147,7 +147,7 @@ def test_tuned_settings_serve_calls_with_and_without_hints(tmp_path, driver, zer
     write_results(tuning_path(spec), [result])
     scale = rtcbuild.load(project.build()).scale
     chosen = [scale.explain(zeros(n, "float16"), zeros(n, "float16")).axes for n in (64, 65)]
-    assert (chosen[0]["num_warps"], chosen[0]["divisible"], chosen[1]["divisible"]) == (4, True, False)
+    assert [(one["num_warps"], one["divisible"]) for one in chosen] == [(4, True), (4, False)]
 
 
 def test_calls_that_rtcbuild_test_makes_reach_every_variant(tmp_path, stand_in_library):
