@@ -6,8 +6,9 @@ that of a replayed graph, which has none of the host's in it.
 
 import argparse
 import gc
-import runpy
+import importlib
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -100,7 +101,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=101)
     rounds = parser.parse_args().rounds
-    kernels = runpy.run_path(str(EXAMPLE / "kernels.py"))
+    sys.path.insert(0, str(EXAMPLE))
+    kernels = vars(importlib.import_module("kernels"))
     with tempfile.TemporaryDirectory() as folder:
         ops = rtcbuild.load(rtcbuild.build(EXAMPLE / "kernels.yaml", output=Path(folder, "ops.rtcb"), arch="native"))
         print(f"{rtcbuild.Device().name}, Triton {triton.__version__}: medians of {rounds} rounds")

@@ -175,3 +175,10 @@ def test_tuning_goes_stale_with_a_helper_and_not_with_a_comment_or_the_launcher(
     assert fingerprint() == first
     edit(project, "ops/helpers.py", "* FACTOR", "* FACTOR // 2")
     assert fingerprint() != first
+
+
+def test_file_can_lie_in_a_folder_that_is_no_identifier(project):
+    (project.root / "ops").rename(project.root / "1 my-ops")
+    edit(project, "kernels.yaml", "ops/k.py", "1 my-ops/k.py")
+    edit(project, "1 my-ops/helpers.py", "ops.factors", ".factors")
+    assert FIVE in build(project)[1]

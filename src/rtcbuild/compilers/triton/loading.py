@@ -6,6 +6,7 @@ import ast
 import builtins
 import linecache
 import os
+import re
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -52,7 +53,9 @@ class PythonLoader:
         # Triton reads a function's text through `inspect`, and must get what was parsed.
         linecache.cache[shown] = (len(file.text), None, [f"{line}\n" for line in file.text.split("\n")], shown)
         own_builtins = {**vars(builtins), "__import__": partial(self._import, path, reads)}
-        dotted = os.path.relpath(path, self._root).removesuffix(".py").replace(os.sep, ".").strip(".")
+        # Triton makes symbols of this name, and tells functions apart by it. So it is the path, with nothing lost.
+        parts = Path(os.path.relpath(path, self._root)).with_suffix("").parts
+        dotted = ".".join(re.sub(r"^\d|\W", lambda odd: f"_{ord(odd[0]):x}_", part, flags=re.ASCII) for part in parts)
         namespace = {"__name__": dotted, "__file__": str(path), "__builtins__": own_builtins}
         self._open.add((module, name))
         try:
