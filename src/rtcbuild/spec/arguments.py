@@ -163,7 +163,7 @@ def _array(name: str, text: str, at: Location) -> Array:
     for qualifier, allowed in _QUALIFIERS.items():
         if qualifier in given and roles[0] not in allowed:
             raise error(at, f"'{qualifier}' does not apply to '{roles[0]}' arrays, only to {', '.join(allowed)}")
-    dims = _dims(sizes[:-1].strip(), at)
+    dims = read_dims(sizes[:-1].strip(), at)
     if dims is None and roles[0] == "scratch":
         raise error(at, f"the scratch array {quote(name)} is allocated at the launch, so it needs sizes, not '...'")
     return Array(
@@ -178,7 +178,7 @@ def _array(name: str, text: str, at: Location) -> Array:
     )
 
 
-def _dims(text: str, at: Location) -> tuple[Dim, ...] | None:
+def read_dims(text: str, at: Location) -> tuple[Dim, ...] | None:
     if text == "...":
         return None
     dims = []

@@ -213,6 +213,29 @@ class TritonFunction:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StepValue:
+    """An entry of `with`: an array, an expression, a label, or with no text nothing.
+
+    Only the step's kernel can tell a label from a mistake. If it takes no label there, `problem` is the error.
+    """
+
+    text: str
+    at: Location
+    array: str | None = None
+    dims: tuple[Dim, ...] | None = None  # The array's other shape.
+    expr: Expr | None = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    run: str
+    at: Location
+    condition: Expr | None = None
+    values: Mapping[str, StepValue] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Kernel:
     """An entry under `kernels:`, with the top-level settings already merged in."""
 
@@ -227,6 +250,7 @@ class Kernel:
     prelude: Text | None = None
     entry: Text | None = None
     one_of: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()  # With these, `args` is empty and `inputs` is the whole call.
     axes: tuple[Axis, ...] = ()  # Type axes, then params, then tune.
     lets: Mapping[str, Expr] = field(default_factory=dict)  # Each comes after those it uses.
     exclude: tuple[Exclusion, ...] = ()
@@ -249,6 +273,11 @@ class Kernel:
     test: Test | None = None
     has_own_archs: bool = False
     from_module: bool = False
+
+    @property
+    def runs(self) -> tuple[str, ...]:
+        """The kernels that it stands for. One with code of its own has none."""
+        return self.one_of or tuple(dict.fromkeys(step.run for step in self.steps))
 
 
 @dataclass(frozen=True, kw_only=True)

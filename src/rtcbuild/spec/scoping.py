@@ -23,7 +23,7 @@ def resolve(kernel: Kernel) -> Kernel:
 
     The expressions' trees are finished in place: a dtype's alias becomes NumPy's name, and a bare label a string.
     """
-    scope = _Scope(kernel)
+    scope = Names(kernel)
     for expr in expressions_in(kernel):
         scope.check(expr)
     lets = scope.ordered_lets()
@@ -56,7 +56,9 @@ def expressions_in(value: object) -> Iterator[Expr]:
             yield from expressions_in(getattr(value, field.name))
 
 
-class _Scope:
+class Names:
+    """What a kernel declares."""
+
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.axes = {axis.name: axis for axis in kernel.axes}
@@ -231,7 +233,7 @@ class _Scope:
 
 def check_call(kernel: Kernel, order: Iterable[tuple[str, Location]]) -> None:
     """Check the names that `call` lists."""
-    passed = _Scope(kernel).passed()
+    passed = Names(kernel).passed()
     seen = set()
     for name, at in order:
         _check_known(name, passed, "an argument that the caller passes", at)
