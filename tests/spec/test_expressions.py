@@ -58,7 +58,7 @@ def test_values(text, expected):
         ("2**62 * 2 - 1", "overflows"),
         ("9223372036854775808", "does not fit"),
         ("2**-1", "cannot be negative"),
-        ("1.5 + 1", "an integer is needed"),
+        ("1.5 // 1", "an integer is needed"),
         ("'a' * 3", "an integer is needed"),
         ("1 == '1'", "cannot compare text with a number"),
         ("__import__('os')", "unknown function"),

@@ -139,6 +139,12 @@ const char *rtcb_pack_layout(const rtcb_value *array, void *out);
 enum { RTCB_PACKED_AS_ZERO = 2 };
 int rtcb_pack_scalar(const rtcb_value *value, int dtype, void *out);
 
+/* reals.c. Operands and results are the bits of doubles. Each returns NULL, or why there is no result. */
+
+const char *rtcb_read_real(const rtcb_value *value, int64_t *result);
+/* An instruction with one operand passes it twice. */
+const char *rtcb_compute_real(int op, int64_t left, int64_t right, int may_vanish, int64_t *result);
+
 /* programs.c */
 
 typedef enum {

@@ -182,6 +182,12 @@ rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program) {
         for (i = A ? 0 : at->b; i > 0; i--, at++) *++result = 0;
         break;
 
+      case RTCB_OP_REAL: REFUSE_WITH(rtcb_read_real(SLOT, result));
+      case RTCB_OP_TO_REAL: case RTCB_OP_SQRT: case RTCB_OP_LOG2: REFUSE_WITH(rtcb_compute_real(at->op, A, A, 1, result));
+      case RTCB_OP_EXP2: REFUSE_WITH(rtcb_compute_real(at->op, A, A, at->b, result));
+      case RTCB_OP_REAL_ADD: case RTCB_OP_REAL_LESS: REFUSE_WITH(rtcb_compute_real(at->op, A, B, 1, result));
+      case RTCB_OP_REAL_MULTIPLY: case RTCB_OP_REAL_DIVIDE: REFUSE_WITH(rtcb_compute_real(at->op, A, B, at->c, result));
+
       case RTCB_OP_IS_KIND: *result = (SLOT->kind & at->b) != 0; break;
       case RTCB_OP_INTEGER:
         if (SLOT->kind == RTCB_INTEGER) *result = SLOT->integer;
@@ -265,6 +271,12 @@ rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program) {
         number.kind = at->op == RTCB_OP_PACK_REAL ? RTCB_REAL : RTCB_INTEGER;
         number.integer = A;
         REFUSE_IF(!rtcb_pack_scalar(&number, at->b, call->buffer + at->c));
+      case RTCB_OP_PACK_RESULT:
+        number.kind = RTCB_REAL;
+        number.integer = A;
+        i = rtcb_pack_scalar(&number, at->b, call->buffer + at->c);
+        if (i == RTCB_PACKED_AS_ZERO) detail = " that is not so small that it would become zero";
+        REFUSE_IF(!i || detail);
       case RTCB_OP_PACK_BYTES:
         if (SLOT->kind != RTCB_BYTES || SLOT->count != at->b) goto refused;
         memcpy(call->buffer + at->c, (const void *)(uintptr_t)SLOT->address, (size_t)at->b);

@@ -1,7 +1,7 @@
 /* Fills in the messages that the builder worded.
  *
- * {r7} is a register. {v2} is what slot 2 holds, {d2} its dtype, {s2} its shape and {t2} its strides.
- * {e0} is the detail that the failing instruction adds. Anything else stands for itself.
+ * {r7} is a register, and {f7} the double in it. {v2} is what slot 2 holds, {d2} its dtype, {s2} its shape and {t2} its
+ * strides. {e0} is the detail that the failing instruction adds. Anything else stands for itself.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -47,6 +47,8 @@ static int add_placeholder(const rtcb_call *call, char letter, long index, const
     rtcb_add("%s", detail ? detail : "");
   } else if (letter == 'r' && index < written) {
     rtcb_add("%" PRId64, registers[index]);
+  } else if (letter == 'f' && index < written) {
+    rtcb_add_value(&(rtcb_value){.kind = RTCB_REAL, .integer = registers[index]});
   } else if (strchr("vdst", letter) && index < call->slot_count) {
     const rtcb_value *value = &call->slots[index];
     if (letter == 'v' || value->kind != RTCB_ARRAY) rtcb_add_value(value);

@@ -84,3 +84,15 @@ OP(PACK_POINTER, "so", RUN)
 OP(PACK_TENSOR_MAP, "soo", RUN)  /* Encodes the rtcb_map_request at the second offset into the first. */
 OP(FILL_VARIABLE, "io", RUN)     /* Copies that many bytes of the buffer. The instruction's text is the symbol. */
 OP(COPY_TO_VARIABLE, "s", RUN)
+
+/* Format 2 starts here. For these, a register holds the bits of a double. A nonzero immediate lets it underflow. */
+OP(REAL, "s", ANY)             /* 0 for a slot that is absent. */
+OP(TO_REAL, "r", ANY)
+OP(REAL_ADD, "rr", ANY)
+OP(REAL_MULTIPLY, "rri", ANY)
+OP(REAL_DIVIDE, "rri", ANY)
+OP(REAL_LESS, "rr", ANY)
+OP(SQRT, "r", ANY)
+OP(LOG2, "r", ANY)
+OP(EXP2, "ri", ANY)
+OP(PACK_RESULT, "rdo", PLAN)   /* As PACK_REAL, but what would become zero is refused. */

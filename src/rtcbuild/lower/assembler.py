@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import re
+import struct
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from rtcbuild.spec.model import Location
 
 # These are those of core/core.h.
 MAX_SLOTS, MAX_KEYS, MAX_REGISTERS, MAX_PARAMETERS, MAX_BUFFER, MAX_RANK = 256, 32, 4096, 1024, 128 * 1024, 64
+_MARK = re.compile("\0([rf])([0-9]+)\0")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +29,15 @@ class Register:
     index: int
 
     def __str__(self) -> str:
-        return f"\0{self.index}\0"
+        return f"\0r{self.index}\0"
 
 
 Operand = Register | int
+
+
+def real_text(bits: Operand) -> str:
+    """Return what stands for a float in a message."""
+    return f"\0f{bits.index}\0" if isinstance(bits, Register) else str(struct.unpack("d", struct.pack("q", bits))[0])
 
 
 class Assembler:
@@ -113,7 +120,7 @@ class Assembler:
             [OPS[op][0], texts.setdefault(message, len(texts)), *map(number, OPS[op][1], operands)]
             for op, operands, message in self._code
         ]
-        worded = [re.sub("\0([0-9]+)\0", lambda mark: f"{{r{len(constants) + int(mark[1])}}}", text) for text in texts]
+        worded = [_MARK.sub(lambda mark: f"{{{mark[1]}{len(constants) + int(mark[2])}}}", text) for text in texts]
         return json.dumps([constants, code, worded, self.parameters, self._buffer_bytes], separators=(",", ":"))
 
     def _too_long(self) -> Exception:

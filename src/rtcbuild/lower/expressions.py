@@ -12,7 +12,7 @@ from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.instructions import ARRAY, INTEGER, WANTED
 from rtcbuild.spec import expressions
 from rtcbuild.spec.messages import error, quote
-from rtcbuild.spec.model import Array, Dim, Expr, Location
+from rtcbuild.spec.model import Array, Dim, Expr, Location, Scalar
 from rtcbuild.spec.values import DType, Labelled, Value
 
 Convert = Callable[[Value, Location], int]
@@ -82,12 +82,18 @@ class Expressions:
             raise error(expr.at, f"{quote(expr.text)} is not a dtype; write a type axis, or a name such as float32")
         return name
 
+    def dtype_if_known(self, scalar: Scalar) -> str | None:
+        return self.dtype(scalar.dtype) if self._names(scalar.dtype.tree) <= {*_DTYPE_NAMES, *self.scope} else None
+
     def lower(self, node: ast.expr, expr: Expr) -> Operand:
         if self.is_fixed(node):
             return self.constant(node, expr.at)
         match node:
             case ast.Name(id=name):
                 return self.name(name, expr)
+            case ast.BinOp(op=ast.Div()) | ast.Call(func=ast.Name(id="sqrt" | "log2" | "exp2")):
+                why = f"gives a float where an integer is needed; {expressions.ROUNDING}"
+                raise error(expr.at, f"in {quote(expr.text)}: {quote(ast.unparse(node))} {why}")
             case ast.BinOp(left=left, op=op, right=right):
                 return self.arithmetic(_OPS[type(op)], self.lower(left, expr), self.lower(right, expr), expr)
             case ast.UnaryOp(op=ast.Not(), operand=operand):
@@ -155,11 +161,11 @@ class Expressions:
         if name in ("sm_count", "max_active_blocks"):
             return self.code.emit("SM_COUNT" if name == "sm_count" else "ACTIVE_BLOCKS")
         scalar = interface.scalars[name]
-        typed = self._names(scalar.dtype.tree) <= {*_DTYPE_NAMES, *self.scope}
-        inexact = typed and not dtypes.TYPES[self.dtype(scalar.dtype)].is_integer
+        dtype = self.dtype_if_known(scalar)
+        inexact = dtype and not dtypes.TYPES[dtype].is_integer
         default = scalar.default or 0
         if inexact or not (isinstance(scalar.default, int | None) and default in expressions.INT64):
-            why = "is not an integer that int64 holds, and expressions take no other"
+            why = "is not an integer that int64 holds, and only an expression whose result is a float takes another"
             raise error(expr.at, f"in {quote(expr.text)}: {quote(name)} {why}")
         passed = self.passed_integer(name)
         return (

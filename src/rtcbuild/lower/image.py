@@ -13,6 +13,7 @@ from rtcbuild.lower.describe import shape_text
 from rtcbuild.lower.expressions import Expressions
 from rtcbuild.lower.interface import ArrayDimension, Interface, is_given
 from rtcbuild.lower.parameters import Parameters
+from rtcbuild.lower.reals import RealExpressions
 from rtcbuild.lower.structs import fields_text
 from rtcbuild.lower.triton import fixed_geometry, hidden_parameters
 from rtcbuild.runtime import dtypes
@@ -44,7 +45,7 @@ def lower_image(
     """`variant` names the image in the build's errors. It is not in the program, which many images can share."""
     kernel = interface.kernel
     code = Assembler(kernel.at)
-    values = Expressions(interface, code, scope)
+    values = RealExpressions(interface, code, scope)
     parameters = Parameters(values, args, function, variant)
 
     def is_late(*exprs: Expr) -> bool:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import ast
 import math
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rtcbuild.compilers.jobs import CType, Function
 from rtcbuild.lower import agreement
-from rtcbuild.lower.assembler import Operand
-from rtcbuild.lower.expressions import Expressions
+from rtcbuild.lower.assembler import Operand, real_text
 from rtcbuild.lower.inferred import ANY
 from rtcbuild.lower.interface import Number
+from rtcbuild.lower.reals import RealExpressions, bits_of
 from rtcbuild.lower.tensor_maps import stage_tensor_map
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.instructions import ABSENT
@@ -34,7 +33,7 @@ class Destination:
 
 
 class Parameters:
-    def __init__(self, values: Expressions, args: Sequence[Argument], function: Function, variant: str) -> None:
+    def __init__(self, values: RealExpressions, args: Sequence[Argument], function: Function, variant: str) -> None:
         self._values, self._code, self._slot = values, values.code, values.interface.slot
         self._variant = variant
         self._requests: dict[str, int] = {}
@@ -178,7 +177,13 @@ class Parameters:
                 scalar, number if isinstance(number, float) else expressions.integer(value, expr.at), offset
             )
         elif source in self._slot and interface.slots[self._slot[source]].kind == "scalar":
-            self._pack_from_slot(scalar, source, offset)  # It may be a float, which no expression could carry.
+            self._pack_from_slot(scalar, source, offset)  # It may be complex or NaN, which no expression carries.
+        elif not dtypes.TYPES[dtype].is_integer and self._values.is_real(expr):
+            found = self._values.real(expr)
+            message = f"'{scalar.name}' would be {real_text(found)} (from {quote(expr.text)}), and must be "
+            self._code.emit(
+                "PACK_RESULT", found, dtypes.CODES[dtype], offset, message=f"{message}{_range_text(dtype)}{{e0}}"
+            )
         else:
             found = self._values.integer(expr)
             origin = "" if source == scalar.name else f" (from {quote(expr.text)})"
@@ -201,9 +206,8 @@ class Parameters:
             return
         part = dtypes.TYPES[dtype].part
         for position, real in enumerate([number.real, number.imag] if part else [number.real]):
-            (bits,) = struct.unpack("q", struct.pack("d", real))
             self._code.emit(
-                "PACK_REAL", bits, dtypes.CODES[part or dtype], offset + position * dtypes.SIZES[dtype] // 2
+                "PACK_REAL", bits_of(real), dtypes.CODES[part or dtype], offset + position * dtypes.SIZES[dtype] // 2
             )
 
 

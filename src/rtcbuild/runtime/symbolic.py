@@ -20,7 +20,7 @@ from rtcbuild.runtime.errors import ArgumentError, BundleError
 from rtcbuild.runtime.instructions import OPS
 
 _NAMES = dict(enumerate(OPS.items()))
-_NEEDS_A_LAUNCH = ("ALIGNED", "SM_COUNT", "AUTO_BLOCK", "ACTIVE_BLOCKS", "HAS_BLOCKS")
+_NEEDS_A_LAUNCH = ("ALIGNED", "SM_COUNT", "AUTO_BLOCK", "ACTIVE_BLOCKS", "HAS_BLOCKS", "REAL_LESS")
 
 
 class KnownAtLaunchError(Exception):

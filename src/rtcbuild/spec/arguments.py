@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Literal
 
+from rtcbuild.runtime import dtypes
 from rtcbuild.spec import nodes
 from rtcbuild.spec.expressions import parse
 from rtcbuild.spec.messages import error, quote, suggestion
@@ -120,7 +121,9 @@ def _short_form(name: str, node: Node, at: Location) -> Argument:
         advice = "write one like 'in T[n]', with 'T[]' for one element or 'T[...]' for any shape"
         raise error(at, f"cannot read {quote(text)} as an array; {advice}")
     if assigned:
-        return Scalar(name=name, at=at, dtype=_dtype(head, at), computed=parse(value, at))
+        named = dtypes.canonical(head)
+        computed = parse(value, at, floats=not (named and dtypes.TYPES[named].is_integer))
+        return Scalar(name=name, at=at, dtype=_dtype(head, at), computed=computed)
     head, *default = re.split(r"(?<![=!<>])=(?!=)", text, maxsplit=1)
     return Scalar(name=name, at=at, dtype=_dtype(head, at), default=_default(default[0], at) if default else None)
 

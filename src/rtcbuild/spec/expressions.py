@@ -1,4 +1,4 @@
-"""Parses expressions, and evaluates them at build time in checked 64-bit arithmetic."""
+"""Parses expressions, and evaluates them at build time in checked 64-bit integers and floats."""
 
 from __future__ import annotations
 
@@ -21,7 +21,14 @@ INT64 = range(-(2**63), 2**63)
 
 ARRAY_FUNCTIONS = {"stride": 2, "aligned": 2, "present": 1, "contiguous": 1}
 # None: two or more arguments.
-FUNCTIONS: Mapping[str, int | None] = {"cdiv": 2, "min": None, "max": None, "next_pow2": 1, "abs": 1, **ARRAY_FUNCTIONS}
+FUNCTIONS: Mapping[str, int | None] = {
+    **dict.fromkeys(("min", "max")),
+    **dict.fromkeys(("next_pow2", "abs", "sqrt", "log2", "exp2"), 1),
+    "cdiv": 2,
+    **ARRAY_FUNCTIONS,
+}
+ROUNDING = "write '//' to round down, or cdiv(a, b) to round up"
+INTEGER_OPERATORS = "of the operators, only + - * and / take floats; for a power, use sqrt or exp2(b * log2(a))"
 
 _HINTS = {
     r"&&": "write 'and' for '&&'",
@@ -34,7 +41,11 @@ _HINTS = {
 }
 
 
-def parse(text: str, at: Location) -> Expr:
+class RealExpr(Expr):
+    """An expression in a place that can take a float."""
+
+
+def parse(text: str, at: Location, *, floats: bool = False) -> Expr:
     """Check an expression's syntax. Its names are checked once the whole kernel is read."""
     text = re.sub(r"\s+", " ", text).strip()
     if len(text) > MAX_LENGTH:
@@ -51,9 +62,20 @@ def parse(text: str, at: Location) -> Expr:
         if isinstance(node, ast.Constant) and type(node.value) is int and node.value >= 2**31:
             node.value = read_integer(text.encode()[node.col_offset : node.end_col_offset].decode())
     try:
-        return Expr(text, _checked(tree, 1), at)
+        tree = _checked(tree, 1)
     except ValueError as problem:
         raise error(at, f"in {quote(text)}: {problem}") from None
+    if has_float_syntax(tree) and not floats:
+        why = "'/', sqrt, log2 and exp2 give floats, and an integer is needed here"
+        raise error(at, f"in {quote(text)}: {why}; {ROUNDING}")
+    return (RealExpr if floats else Expr)(text, tree, at)
+
+
+def has_float_syntax(tree: ast.expr) -> bool:
+    return any(
+        isinstance(node, ast.Div) or (isinstance(node, ast.Call) and ast.unparse(node.func) in _REAL_FUNCTIONS)
+        for node in ast.walk(tree)
+    )
 
 
 def _checked(node: ast.expr, depth: int) -> ast.expr:
@@ -81,9 +103,7 @@ def _checked(node: ast.expr, depth: int) -> ast.expr:
             return child(operand)
         case ast.UnaryOp(op=sign, operand=operand):
             return ast.UnaryOp(sign, child(operand))
-        case ast.BinOp(op=ast.Div()):
-            raise ValueError("'/' is not allowed; write '//' to round down, or cdiv(a, b) to round up")
-        case ast.BinOp(left=left, op=op, right=right) if type(op) in _BINARY:
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _BINARY or type(op) in _REAL_BINARY:
             return ast.BinOp(child(left), op, child(right))
         case ast.BoolOp(op=word_op, values=values):
             return ast.BoolOp(word_op, [child(value) for value in values])
@@ -107,9 +127,7 @@ def _checked(node: ast.expr, depth: int) -> ast.expr:
             raise ValueError(_HINTS[r"\{\{"])
         case ast.Subscript():
             raise ValueError("indexing is not allowed; name the dimension in the array's type and use that name")
-    raise ValueError(
-        "only names, numbers, labels, integer operators, comparisons and the built-in functions are allowed"
-    )
+    raise ValueError("only names, numbers, labels, arithmetic, comparisons and the built-in functions are allowed")
 
 
 def _check_call(name: str, args: list[ast.expr]) -> None:
@@ -177,7 +195,7 @@ def _evaluate(node: ast.expr, scope: Mapping[str, Value]) -> Value:
         case ast.Constant(value=int() | float() | str() as constant):
             return constant
         case ast.BinOp(left=left, op=op, right=right):
-            return _fitted(_BINARY[type(op)](_integer(_evaluate(left, scope)), _integer(_evaluate(right, scope))))
+            return _binary(op, _number(_evaluate(left, scope)), _number(_evaluate(right, scope)))
         case ast.Compare():
             return _compare(node, scope)
         case ast.Attribute(value=owner, attr=name):
@@ -196,9 +214,45 @@ def _evaluate(node: ast.expr, scope: Mapping[str, Value]) -> Value:
         case ast.UnaryOp(op=sign, operand=operand):
             number = _integer(_evaluate(operand, scope))
             return not number if isinstance(sign, ast.Not) else ~number
+        case ast.Call(func=ast.Name(id=name), args=[operand]) if name in _REAL_FUNCTIONS:
+            return _real_function(name, float(_number(_evaluate(operand, scope))))
         case ast.Call(func=ast.Name(id=name), args=args) if name in ARITHMETIC:
-            return _fitted(ARITHMETIC[name](*(_integer(_evaluate(arg, scope)) for arg in args)))
+            convert = _number if name in ("min", "max", "abs") else _integer
+            numbers = [convert(_evaluate(arg, scope)) for arg in args]
+            result = ARITHMETIC[name](*numbers)
+            return float(result) if any(isinstance(one, float) for one in numbers) else _fitted(result)
     raise ValueError(f"{quote(ast.unparse(node))} is not known at build time")
+
+
+def _binary(op: ast.operator, left: float, right: float) -> float:
+    if isinstance(left, int) and isinstance(right, int) and type(op) in _BINARY:
+        return _fitted(_BINARY[type(op)](left, right))
+    if type(op) not in _REAL_BINARY:
+        raise ValueError(f"an integer is needed; {INTEGER_OPERATORS}")
+    if isinstance(op, ast.Div) and right == 0:
+        raise ValueError("division by zero")
+    result = _REAL_BINARY[type(op)](float(left), float(right))
+    return _in_range(result, is_zero=isinstance(op, ast.Add | ast.Sub) or 0 in (left, right))
+
+
+def _real_function(name: str, number: float) -> float:
+    try:
+        return _in_range(_REAL_FUNCTIONS[name](number), is_zero=name != "exp2")
+    except OverflowError:
+        return _in_range(math.inf, is_zero=False)
+    except ValueError:
+        if name == "exp2":
+            raise
+        raise ValueError(f"{name}({number}) has no value") from None
+
+
+def _in_range(result: float, is_zero: bool) -> float:
+    """`is_zero` says that a result of zero is exact."""
+    if not math.isfinite(result):
+        raise ValueError("the result overflows float64")
+    if result == 0 and not is_zero:
+        raise ValueError("the result is so small that it would become zero as float64")
+    return result
 
 
 def _compare(node: ast.Compare, scope: Mapping[str, Value]) -> bool:
@@ -247,6 +301,17 @@ _BINARY: Mapping[type[ast.operator], Callable[[int, int], int]] = {
     ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,
     ast.BitXor: operator.xor,
+}
+_REAL_BINARY: Mapping[type[ast.operator], Callable[[float, float], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+}
+_REAL_FUNCTIONS: Mapping[str, Callable[[float], float]] = {
+    "sqrt": math.sqrt,
+    "log2": math.log2,
+    "exp2": lambda power: math.pow(2, power),
 }
 _ORDER: Mapping[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.Lt: operator.lt,

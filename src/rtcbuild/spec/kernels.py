@@ -64,7 +64,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
         entry=nodes.jinja(found["entry"], "'entry'") if "entry" in found else None,
         axes=axes,
         lets={
-            check_name(let.text, "a let", let.at): nodes.expression(value, f"the let {quote(let.text)}")
+            check_name(let.text, "a let", let.at): nodes.expression(value, f"the let {quote(let.text)}", floats=True)
             for let, value in nodes.pairs(found.get("let"), "'let'")
         },
         exclude=read_exclusions(found.get("exclude"), axes),

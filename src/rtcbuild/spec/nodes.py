@@ -92,8 +92,8 @@ def number(node: Node, what: str, low: float = float("-inf"), high: float = floa
     return value
 
 
-def expression(node: Node, what: str) -> Expr:
-    return expressions.parse(text(node, what), node.at)
+def expression(node: Node, what: str, *, floats: bool = False) -> Expr:
+    return expressions.parse(text(node, what), node.at, floats=floats)
 
 
 def optional_expression(node: Node | None, what: str) -> Expr | None:

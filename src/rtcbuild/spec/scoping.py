@@ -11,7 +11,7 @@ from itertools import pairwise
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.targets import parse_targets
 from rtcbuild.spec.arguments import declared
-from rtcbuild.spec.expressions import ARRAY_FUNCTIONS, names
+from rtcbuild.spec.expressions import ARRAY_FUNCTIONS, ROUNDING, RealExpr, has_float_syntax, names
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Argument, Array, Axis, Expr, Kernel, Layout, Location, Scalar, Struct, TensorMap
 from rtcbuild.spec.naming import DEVICE_NAMES, TARGET_NAMES, check_name
@@ -28,6 +28,7 @@ def resolve(kernel: Kernel) -> Kernel:
         scope.check(expr)
     lets = scope.ordered_lets()
     scope.check_times(lets)
+    scope.check_floats(lets)
     scope.check_references()
     return replace(kernel, lets=lets)
 
@@ -214,6 +215,22 @@ class Names:
         if launch := self.kernel.launch:
             for expr in expressions_in((launch.block, launch.shared, launch.cluster)):
                 _refuse(expr, names(expr.tree) & resident, "'block', 'shared' and 'cluster', so they cannot use it")
+
+    def check_floats(self, lets: Mapping[str, Expr]) -> None:
+        """Check that no let that computes a float is used where an integer is needed."""
+        floats: set[str] = set()
+        for name, expr in lets.items():
+            is_condition = isinstance(expr.tree, ast.Compare | ast.BoolOp)
+            if (
+                name not in self.axes
+                and not is_condition
+                and (has_float_syntax(expr.tree) or names(expr.tree) & floats)
+            ):
+                floats.add(name)
+        for expr in expressions_in(self.kernel) if floats else ():
+            if not isinstance(expr, RealExpr) and (used := names(expr.tree) & floats):
+                why = f"{quote(min(used))} is a float, and an integer is needed here; in its let, {ROUNDING}"
+                raise error(expr.at, f"in {quote(expr.text)}: {why}")
 
     def check_references(self) -> None:
         """Check the places that name an argument."""
