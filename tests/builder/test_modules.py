@@ -56,9 +56,10 @@ def test_every_compiler_lists_kernels_of_any_linkage(tmp_path, build, compiler, 
     source = (
         "static __global__ void own() {}\nnamespace { __global__ void unnamed() {} }\n__global__ void lambda() {}\n"
     )
+    source += 'namespace a { namespace b { extern "C" __global__ void inner() {} } }\n'
     files = {"k.cu": '#include "more.h"\n' + source, "more.h": 'extern "C" __global__ void included() {}\n'}
     built = build(project_of(tmp_path, f"source: k.cu, compiler: {compiler}", files=files, archs=arch))
-    assert [image.kernel for image in built.images] == ["included", "lambda_", "own", "unnamed"]
+    assert [image.kernel for image in built.images] == ["included", "inner", "lambda_", "own", "unnamed"]
 
 
 def test_a_file_is_compiled_once_for_each_target_whoever_uses_it(tmp_path, build):

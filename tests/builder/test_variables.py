@@ -1,11 +1,14 @@
 """Kernels with the same source text, options and target get one module's variables, and no others do."""
 
+import re
+
 import pytest
 
 import rtcbuild
 from rtcbuild import CompileError
 from rtcbuild.bundles.contents import placement, read_contents
 from rtcbuild.bundles.merge import merge
+from rtcbuild.cli.main import main
 from tests.builder.samples import counting, need_hiprtc, need_nvcc, storing
 from tests.support.projects import make_project
 
@@ -71,6 +74,16 @@ def test_parts_of_a_build_merge_into_one_module(tmp_path, build, state, parts):
     files = [build(project, output=tmp_path / f"{n}.rtcb", **part).data for n, part in enumerate(parts)]
     assert modules(merge(files, tmp_path / "merged.rtcb").images) == 1
     assert (tmp_path / "merged.rtcb").read_bytes() == build(project).data
+
+
+def test_merging_the_builds_of_two_specs_warns_if_they_cannot_share(tmp_path, build, capsys):
+    parts = []
+    for name in ("count", "fetch"):
+        project = counters(tmp_path / name)
+        project.write("kernels.yaml", re.sub(rf"(?m)^  (?!{name}).*\n", "", project.spec.read_text()))
+        parts.append(str(build(project).result.bundle))
+    assert main(["merge", *parts, "-o", str(tmp_path / "both.rtcb")]) == 0
+    assert "count and fetch have one source, but were compiled apart" in capsys.readouterr().err
 
 
 ONE = "__constant__ int c;\n__global__ void k(int* y) { *y = c; }\n"

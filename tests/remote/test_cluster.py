@@ -90,6 +90,13 @@ def test_host_code_is_left_out_on_a_worker_as_it_is_here(dask, tmp_path):
     assert project.build(arch="sm_80", cache_dir=tmp_path / "there", cluster=dask.address).read_bytes() == here
 
 
+def test_a_worker_lists_a_modules_entries(dask, tmp_path):
+    files = {"k.cu": '#include "k.h"\nMAKE(a) MAKE(b)\n', "k.h": b"#define MAKE(n) __global__ void n() {}\r"}
+    project = make_project(tmp_path, "archs: [sm_80]\nmodules: {source: k.cu}", files)
+    here = project.build(cache_dir=tmp_path / "here").read_bytes()
+    assert project.build(cache_dir=tmp_path / "there", cluster=dask.address).read_bytes() == here
+
+
 def test_workers_need_none_of_the_projects_files(dask, project, local_bytes, tmp_path):
     shutil.copytree(project.root.parent, tmp_path / "here", symlinks=True)
     alias = tmp_path / "here/my project/include/alias"

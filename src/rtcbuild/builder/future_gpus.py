@@ -22,9 +22,9 @@ def future_gpus(spec: Spec, units: Sequence[Unit]) -> Iterator[str]:
             for name in dict.fromkeys(request.variant.kernel.name for request in unit.requests):
                 by_kernel.setdefault(name, []).append(unit)
     served = {name for name, own in by_kernel.items() if any(_is_portable(unit.job.target) for unit in own)}
-    members = {kernel.name: kernel.one_of for kernel in spec.kernels if kernel.one_of}
-    while more := [name for name, listed in members.items() if name not in served and served.intersection(listed)]:
-        served.update(more, *(members[name] for name in more))
+    alternatives = {kernel.name: kernel.one_of for kernel in spec.kernels if kernel.one_of}
+    while more := [name for name, listed in alternatives.items() if name not in served and served.intersection(listed)]:
+        served.update(more, *(alternatives[name] for name in more))
     by_advice: dict[str, list[str]] = {}
     for name, own in by_kernel.items():
         if name not in served:

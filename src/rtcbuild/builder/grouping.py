@@ -187,8 +187,8 @@ class Grouper:
         counts: dict[str, int] = {}
         for name in (unit.requests[0].variant.kernel.name for unit in units):
             counts[name] = counts.get(name, 0) + 1
-        runs: list[list[tuple[Unit, joining.Cut | None]]] = []
-        open_runs: dict[object, list[tuple[Unit, joining.Cut | None]]] = {}
+        runs: list[list[tuple[Unit, joining.SplitSource | None]]] = []
+        open_runs: dict[object, list[tuple[Unit, joining.SplitSource | None]]] = {}
         for unit in units:
             part = self._cut(unit) if counts[unit.requests[0].variant.kernel.name] >= _LEAST_TO_JOIN else None
             kind = _joinable_with(unit, part) if part else unit
@@ -200,7 +200,7 @@ class Grouper:
             run.append((unit, part))
         return [_joined([(u, part) for u, part in run if part]) if len(run) > 1 else run[0][0] for run in runs]
 
-    def _cut(self, unit: Unit) -> joining.Cut | None:
+    def _cut(self, unit: Unit) -> joining.SplitSource | None:
         job = unit.job
         entry = job.entries[0]
         plain = len(unit.requests) == len(job.entries) == 1 and not (entry.sizeofs or entry.variables or job.link)
@@ -235,7 +235,7 @@ def _surroundings(head: str, includes: IncludeClosure, options: tuple[str, ...])
     return joining.surroundings([head, *includes.texts()], options)
 
 
-def _joinable_with(unit: Unit, part: joining.Cut) -> object:
+def _joinable_with(unit: Unit, part: joining.SplitSource) -> object:
     """Only variants with the same inputs are joined, so that editing a file rebuilds none but its users."""
     (request,) = unit.requests
     kernel = request.variant.kernel
@@ -243,7 +243,7 @@ def _joinable_with(unit: Unit, part: joining.Cut) -> object:
     return kernel.name, part.head, unit.job.options, unit.includes, request.rendered.files, types
 
 
-def _joined(run: Sequence[tuple[Unit, joining.Cut]]) -> Unit:
+def _joined(run: Sequence[tuple[Unit, joining.SplitSource]]) -> Unit:
     first = run[0][0]
     requests = tuple(unit.requests[0] for unit, _ in run)
     source, shifts = joining.join([part for _, part in run])

@@ -62,8 +62,8 @@ def assemble(
     return KernelRecord(kernel.name, kernel.doc, lower.axis_records(kernel), lowered.call, tuning=tuning), built
 
 
-def one_of_record(kernel: Kernel, members: Sequence[KernelRecord]) -> KernelRecord:
-    call = lower.lower_one_of(kernel, members)
+def one_of_record(kernel: Kernel, alternatives: Sequence[KernelRecord]) -> KernelRecord:
+    call = lower.lower_one_of(kernel, alternatives)
     return KernelRecord(kernel.name, kernel.doc, lower.axis_records(kernel), call, one_of=kernel.one_of)
 
 

@@ -61,7 +61,7 @@ _HOOKS = frozenset({"swap", "iter_swap", "iter_move", "get", "begin", "end", "rb
 
 
 @dataclass(frozen=True)
-class Cut:
+class SplitSource:
     """A source in two parts. `names` are those that the tail declares at its top level, less the kernel's."""
 
     head: str
@@ -87,7 +87,7 @@ def surroundings(texts: Iterable[str], options: Sequence[str]) -> Surroundings:
     return Surroundings(cxx.words(code), macros)
 
 
-def cut(source: str, entry: str) -> Cut | None:
+def cut(source: str, entry: str) -> SplitSource | None:
     """Cut a source whose tail defines the `extern "C"` kernel `entry`, or return None if it is not plain enough."""
     if re.search(r"\\[ \t]*\n|<%|%>", source):
         return None
@@ -114,10 +114,10 @@ def cut(source: str, entry: str) -> Cut | None:
     if kernels != [entry] or len(set(names)) < len(names) or not _HOOKS.isdisjoint(names):
         return None
     ended = source[start:].removesuffix("\n") + "\n"
-    return Cut(source[:start], ended, frozenset(names))
+    return SplitSource(source[:start], ended, frozenset(names))
 
 
-def independent(part: Cut, entry: str, around: Surroundings) -> bool:
+def independent(part: SplitSource, entry: str, around: Surroundings) -> bool:
     """Say whether a tail can move into a namespace."""
     if entry in around.words or not around.words.isdisjoint(part.names | _COUNTERS):
         return False
@@ -139,7 +139,7 @@ def _bodies(words: Iterable[str], around: Surroundings) -> str:
     return expand(" ".join(words), around.macros).text
 
 
-def join(parts: Sequence[Cut]) -> tuple[str, list[int]]:
+def join(parts: Sequence[SplitSource]) -> tuple[str, list[int]]:
     """Return the joined source, and for each part how many lines further down its tail now lies."""
     pieces, shifts = [parts[0].head], []
     shift = 0

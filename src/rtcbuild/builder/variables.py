@@ -8,10 +8,14 @@ things: such kernels are compiled into one module, and that module's bytes are l
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 
+from rtcbuild.bundles.contents import placement
 from rtcbuild.compilers.elf import read_elf
+from rtcbuild.runtime.records import Image
 from rtcbuild.text import cxx
 
+_TAG = b"\n// The variables of "
 _ELF = b"\x7fELF"
 _PTX_VARIABLE = re.compile(
     r"^(?:\.\w+ +)*\.(?:global|const) (?: *\.\w+(?: \d+|\([^)]*\))?)* +([^\s\[;=]+)", re.MULTILINE
@@ -43,8 +47,18 @@ def variables_of(code: bytes) -> list[str]:
 
 def tagged(code: bytes, source_digest: str) -> bytes:
     """Make a module's bytes its source's own. Nothing reads past an ELF file's last table."""
-    tag = f"\n// The variables of {source_digest[:32]}\n".encode()
+    tag = b"%s%s\n" % (_TAG, source_digest[:32].encode())
     return code + tag if code.startswith(_ELF) else code.rstrip(b"\0") + tag + b"\0"
+
+
+def unshared(images: Iterable[Image]) -> Iterator[tuple[Image, Image]]:
+    """Yield images of a file that should share variables and do not, as after merging the builds of two specs."""
+    first: dict[object, Image] = {}
+    modules = {placement(image): image for image in images}
+    for image in map(modules.__getitem__, sorted(modules)):
+        _, tag, source = image.code[-len(_TAG) - 34 :].partition(_TAG)
+        if tag and (other := first.setdefault((source, image.target, image.min_driver), image)) is not image:
+            yield other, image
 
 
 def plainly_declares(source: str, *spaces: str) -> bool:

@@ -33,6 +33,9 @@ _BYTES_BEFORE_A_NEW_TARGET = 64 << 10
 PAGE_BYTES = 32 << 10
 
 XZ = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << 20, "nice_len": 128}
+# A module this large is a file of many like kernels. The usual search would take ten times as long, to save 6%.
+_LARGE_MODULE_BYTES = 512 << 10
+_QUICK_XZ = {"id": lzma.FILTER_LZMA2, "preset": 3, "dict_size": 1 << 20}
 
 Kernels = Sequence[tuple[KernelRecord, Sequence[Image]]]
 _Reference = tuple[int, int, int, int]
@@ -55,9 +58,15 @@ class _Kernel:
     variants: list[tuple[int, list[Image]]]
 
 
+class _LargeModule(bytes):
+    """A block that has one."""
+
+
 def compress(raw: bytes) -> bytes:
     """Return a member as it is stored."""
-    return bytes(lzma.compress(raw, check=lzma.CHECK_NONE, filters=[XZ]))
+    return bytes(
+        lzma.compress(raw, check=lzma.CHECK_NONE, filters=[_QUICK_XZ if isinstance(raw, _LargeModule) else XZ])
+    )
 
 
 def write_bundle(
@@ -122,6 +131,7 @@ class _Block:
         self.code = bytearray()
         self._words: set[int] = set()
         self._last: Image | None = None
+        self._has_large_module = False
 
     def takes(self, image: Image, code: bytes, words: set[int]) -> bool:
         if self._last is None:
@@ -137,8 +147,12 @@ class _Block:
 
     def add(self, image: Image, code: bytes, words: set[int]) -> None:
         self.code += code
+        self._has_large_module |= len(code) > _LARGE_MODULE_BYTES
         self._words |= words
         self._last = image
+
+    def finished(self) -> bytes:
+        return _LargeModule(self.code) if self._has_large_module else bytes(self.code)
 
 
 def _blocks(kernels: Sequence[_Kernel], places: dict[object, _Place]) -> Iterator[bytes]:
@@ -159,13 +173,13 @@ def _blocks(kernels: Sequence[_Kernel], places: dict[object, _Place]) -> Iterato
             counted = 0 if image.kind == "ptx" else min(len(code), BLOCK_BYTES) // 8 * 8
             words = set(memoryview(code)[:counted].cast("Q"))
             if not block.takes(image, code, words):
-                yield bytes(block.code)
+                yield block.finished()
                 number, block = number + 1, _Block()
             by_digest[digest] = (number, len(block.code), len(code))
             block.add(image, code, words)
         places[image._module] = by_digest[digest]
     if block.code:
-        yield bytes(block.code)
+        yield block.finished()
 
 
 class _Page:

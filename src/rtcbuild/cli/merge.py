@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from rtcbuild.builder.variables import unshared
 from rtcbuild.bundles.merge import merge
+from rtcbuild.cli import print_message
 from rtcbuild.report.tables import counted, size
 
 
@@ -25,6 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     merged = merge(args.bundles, args.output, name=args.name)
+    for first, second in dict.fromkeys((one.kernel, other.kernel) for one, other in unshared(merged.images)):
+        problem = f"{first} and {second} have one source, but were compiled apart and so do not share its variables"
+        print_message("warning", f"{problem}; build them from one spec")
     counts = f"{counted(len(merged.kernels), 'kernel')}, {counted(len(merged.images), 'image')}"
     print(f"wrote {args.output} ({counts}, {size(merged.file.size)})")
     return 0

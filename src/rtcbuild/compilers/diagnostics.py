@@ -100,7 +100,7 @@ def parse_log(log: str) -> list[Diagnostic]:
             detail.append(line.rstrip())
             continue
         detail = []
-        if diagnostic := _heading(line.rstrip()):
+        if not line.startswith("ptxas info") and (diagnostic := _heading(line.rstrip())):
             found.append((diagnostic, detail))
     return list(dict.fromkeys(replace(head, detail="\n".join(lines).rstrip()) for head, lines in found))
 

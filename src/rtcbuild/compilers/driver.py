@@ -18,7 +18,7 @@ from rtcbuild.compilers.hsaco import hsaco_resources
 from rtcbuild.compilers.jobs import Diagnostic, Job, Module
 from rtcbuild.compilers.link_inputs import is_compiled, read_link_input
 from rtcbuild.compilers.linking import link, linker_version, try_assembling
-from rtcbuild.compilers.listing import list_kernels
+from rtcbuild.compilers.listing import list_kernels, with_open_namespaces
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.compilers.parameter_names import ParameterNames
 from rtcbuild.compilers.ptx import in_device_runtime, oldest_driver, ptx_resources, unresolved
@@ -51,6 +51,9 @@ def compile_job(compiler: Compiler, job: Job, pch: str | None = None) -> Module:
     except CompileFailure as failure:
         if probes.MEMBERS_HEADER in failure.log and any(entry.member_names for entry in job.entries):
             return _without_members(compiler, job, pch)
+        unknown = failure.entry is not None and job.entries[failure.entry].expression.isidentifier()
+        if unknown and 'extern "C"' in job.source and (source := with_open_namespaces(job.source)) != job.source:
+            return compile_job(compiler, replace(job, source=source), pch)
         if failure.advice or compiler.name in ("binary", "triton"):
             raise
         advice = advise(compiler, job, failure, partial(_compiles_for, compiler, job))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -137,9 +137,7 @@ class Module:
 
     def to_json(self) -> dict[str, Any]:
         """Return everything but `code`, as data that `json` can write."""
-        data = asdict(replace(self, code=b""))
-        del data["code"]
-        return data
+        return {name: _plain(value) for name, value in vars(self).items() if name != "code"}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], code: bytes) -> Module:
@@ -151,6 +149,13 @@ class Module:
             unused_constants=tuple(data["unused_constants"]),
             warnings=tuple(Diagnostic(**warning) for warning in data["warnings"]),
         )
+
+
+def _plain(value: Any) -> Any:
+    """As `asdict`, which takes several times as long because it copies every number."""
+    if type(value) is tuple:
+        return list(map(_plain, value))
+    return {name: _plain(item) for name, item in vars(value).items()} if hasattr(value, "__dict__") else value
 
 
 def _ctype(data: Mapping[str, Any]) -> CType:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,6 +12,25 @@ from rtcbuild.compilers.jobs import Function, Module
 from rtcbuild.compilers.ptx import ptx_resources
 from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
 from rtcbuild.runtime.targets import Target
+from rtcbuild.text import cxx
+
+_BRACE = re.compile(r"\bnamespace\s+([\w:]+)\s*\{|[{}]")
+
+
+def with_open_namespaces(source: str) -> str:
+    """Make the names in a source's namespaces visible after its end. An `extern "C"` symbol does not tell its own."""
+    scopes: list[str] = []
+    found = {}
+    for brace in _BRACE.finditer(cxx.skeleton(source)):
+        if brace[0] == "}":
+            del scopes[-1:]
+        else:
+            scopes.append(brace[1] or "")
+            found["::".join(filter(None, scopes))] = None
+    # Each is declared again, since it may have been in a branch that the preprocessor left out.
+    declared = ("".join(f"namespace {n} {{" for n in name.split("::")) + "}" * len(name.split("::")) for name in found)
+    lines = "".join(f"{text} using namespace {name};\n" for text, name in zip(declared, found, strict=True) if name)
+    return source if source.endswith(lines) else f"{source}\n\n{lines}"
 
 
 def list_kernels(

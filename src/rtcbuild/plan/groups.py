@@ -32,4 +32,4 @@ def groups(variants: Iterable[Variant]) -> list[Group]:
     for variant in variants:
         axes = tuple((axis.name, variant.labels[axis.name]) for axis in variant.kernel.axes if axis.kind != "tune")
         found.setdefault((variant.kernel.name, axes), []).append(variant)
-    return [Group(members[0].kernel, dict(axes), tuple(members)) for (_, axes), members in found.items()]
+    return [Group(same[0].kernel, dict(axes), tuple(same)) for (_, axes), same in found.items()]

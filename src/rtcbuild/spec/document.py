@@ -88,7 +88,7 @@ def _explained(problem: yaml.MarkedYAMLError, text: str, file: str) -> SpecError
 
 
 @dataclass(slots=True)
-class _Part:
+class _PlacedNode:
     """A node with its place in the text."""
 
     node: Node
@@ -116,7 +116,7 @@ class _Composer:
                     root = node
         return root
 
-    def _part(self, event: Any) -> _Part:
+    def _part(self, event: Any) -> _PlacedNode:
         if self._last.line != event.start_mark.line + 1:
             self._last = Location(self._file, event.start_mark.line + 1)
         at = self._last
@@ -124,30 +124,30 @@ class _Composer:
             if event.anchor not in self._anchors:
                 advice = "define it above this line or, if this is text, put it in quotes"
                 raise error(at, f"no finished anchor is called {quote(event.anchor)}; {advice}")
-            return _Part(self._anchors[event.anchor], event.start_mark, event.end_mark)
+            return _PlacedNode(self._anchors[event.anchor], event.start_mark, event.end_mark)
         if event.tag not in _STANDARD_TAGS:
             raise error(at, f"YAML reads {quote(event.tag)} as a tag; put text that starts with '!' in quotes")
         if isinstance(event, yaml.ScalarEvent):
             if event.style in ("|", ">"):
                 at = Location(at.file, at.line + 1)  # The text starts on the next line.
             leaf = Leaf(event.value, at, plain=not event.style and not event.tag, block=event.style == "|")
-            part = _Part(leaf, event.start_mark, event.end_mark)
+            part = _PlacedNode(leaf, event.start_mark, event.end_mark)
         else:
             part = self._collection(event, at)
         if event.anchor:
             self._anchors[event.anchor] = part.node
         return part
 
-    def _collection(self, opening: Any, at: Location) -> _Part:
+    def _collection(self, opening: Any, at: Location) -> _PlacedNode:
         parts = []
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             parts.append(self._part(event))
         mapping = isinstance(opening, yaml.MappingStartEvent)
         children = self._rejoined(parts, mapping) if opening.flow_style else [part.node for part in parts]
         node = _table(children, at) if mapping else Items(tuple(children), at)
-        return _Part(node, opening.start_mark, event.end_mark)
+        return _PlacedNode(node, opening.start_mark, event.end_mark)
 
-    def _rejoined(self, parts: list[_Part], mapping: bool) -> list[Node]:
+    def _rejoined(self, parts: list[_PlacedNode], mapping: bool) -> list[Node]:
         """Undo YAML's split of `[cdiv(n, 32)]` and `{max: fmaxf(a, b)}` at the commas inside the parentheses."""
         nodes: list[Node] = []
         index = 0
@@ -167,7 +167,7 @@ class _Composer:
             index = last + 1
         return nodes
 
-    def _closing(self, parts: list[_Part], first: int) -> int:
+    def _closing(self, parts: list[_PlacedNode], first: int) -> int:
         unclosed = 0
         for index in range(first, len(parts)):
             piece = self._between(parts[index], parts[index])
@@ -177,12 +177,12 @@ class _Composer:
         opening = self._between(parts[first], parts[first])
         raise error(parts[first].node.at, f"the '(' in {quote(opening)} is never closed; close it, or quote the value")
 
-    def _between(self, first: _Part, last: _Part) -> str:
+    def _between(self, first: _PlacedNode, last: _PlacedNode) -> str:
         starts = self._line_starts
         return self._text[starts[first.start.line] + first.start.column : starts[last.end.line] + last.end.column]
 
 
-def _closing_angle(parts: list[_Part], first: int) -> int:
+def _closing_angle(parts: list[_PlacedNode], first: int) -> int:
     """Find the end of a value like `Smem<128, 64>`. `<` also compares, so only keys that have no value are joined."""
     pieces = [parts[first].node]
     unclosed, index = 0, first

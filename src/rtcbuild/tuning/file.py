@@ -69,7 +69,7 @@ def read_results(path: Path) -> tuple[Result, ...]:
     if not path.exists():
         return ()
     text = read_text(path, path.name, _MAX_BYTES, strict=True)
-    reader = _Reader(path.name)
+    reader = _ResultReader(path.name)
     try:
         reader.check_outline(text)
         root = yaml.compose(text, _Loader)
@@ -80,7 +80,7 @@ def read_results(path: Path) -> tuple[Result, ...]:
         raise reader.error(mark.line if mark else 0, reason) from None
 
 
-class _Reader:
+class _ResultReader:
     """Turns YAML nodes into results, so that every complaint has a line."""
 
     def __init__(self, name: str) -> None:
