@@ -32,15 +32,16 @@ CALLS = 400  # Few enough that the driver's queue never fills.
 CASES = {
     "three torch tensors": (
         routes.ours,
-        ("cuLaunchKernel in a C loop", routes.c_loop, 1.25),
+        ("cuLaunchKernel in a C loop", routes.c_loop, 1.15),
         ("cuda.core", routes.cuda_core, 1),
         ("CuPy RawKernel", routes.raw_kernel, 1),
         ("torch.add(out=)", routes.torch_add, 1),
         ("Triton, precompiled", partial(routes.triton_add, precompiled=True), 1),
         ("Triton", partial(routes.triton_add, precompiled=False), 1),
     ),
+    "a call from C": (routes.ours_from_c, ("cuLaunchKernel in a C loop", routes.c_loop, 1.08)),
     "three CuPy arrays": (routes.ours_on_cupy, ("CuPy RawKernel", routes.raw_kernel, 1)),
-    "output allocated": (routes.ours_allocating, ("x + y in torch", routes.torch_allocating, 1)),
+    "output allocated": (routes.ours_allocating, ("x + y in torch", routes.torch_allocating, 0.85)),
     "tuned by size": (routes.ours_tuned, ("rtcbuild, untuned", routes.ours, 1.05)),
     "16 arguments": (
         routes.ours_blend,
@@ -125,8 +126,8 @@ def main():
     tensors = [tuple(torch.rand(size, device="cuda") for _ in "xyz") for size in SIZES]
     runs, failures = {}, {}
     with tempfile.TemporaryDirectory() as folder:
-        ops = rtcbuild.load(build_with_tuning(Path(folder), device))
-        setting = routes.Setting(ops, tensors * (CALLS // len(SIZES)), Path(folder))
+        bundle = build_with_tuning(Path(folder), device)
+        setting = routes.Setting(rtcbuild.load(bundle), tensors * (CALLS // len(SIZES)), Path(folder), bundle)
         for ours, *peers in CASES.values():
             for route in {ours, *(peer for _, peer, _ in peers)} - runs.keys():
                 try:

@@ -13,6 +13,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from rtcbuild.export.c_core import write_runtime
+
 KERNELS = Path(__file__).with_name("launch_kernels")
 WEIGHTS = (1.0, 0.25, 0.0, 0.5, 0.0, 0.25, 0.0)  # Over x and six times y, they make x + y.
 
@@ -22,6 +24,11 @@ class Setting:
     ops: object
     cases: list  # Three tensors each: x, y and z. Neighbours differ in size.
     folder: Path
+    bundle: Path
+
+    def as_words(self):
+        words = [word for x, y, z in self.cases for word in (x.data_ptr(), y.data_ptr(), z.data_ptr(), len(x))]
+        return (ctypes.c_uint64 * len(words))(*words)
 
     def image(self):
         return self.ops.add.explain(*self.cases[0][:2]).image
@@ -50,12 +57,26 @@ def c_loop(setting):
         ctypes.byref(function), module, image.symbol.encode()
     ):
         raise RuntimeError(f"CUDA error {error}")
-    words = [word for x, y, z in setting.cases for word in (x.data_ptr(), y.data_ptr(), z.data_ptr(), len(x))]
-    calls = (ctypes.c_uint64 * len(words))(*words)
+    calls = setting.as_words()
 
     def run():
         if error := launch_all(cuda.cuLaunchKernel, function, calls, len(setting.cases)):
             raise RuntimeError(f"CUDA error {error}")
+
+    return run
+
+
+def ours_from_c(setting):
+    library, (_, core) = setting.folder / "from_c.so", write_runtime(setting.folder)
+    flags = ["-O2", "-shared", "-fPIC", "-pthread", "-I", setting.folder]
+    subprocess.run([os.environ.get("CC", "cc"), *flags, KERNELS / "from_c.c", core, "-ldl", "-o", library], check=True)
+    program, calls = ctypes.CDLL(str(library)), setting.as_words()
+    program.open_add.restype, program.rtcbuild_error.restype = ctypes.c_void_p, ctypes.c_char_p
+    add = ctypes.c_void_p(program.open_add(bytes(setting.bundle)))
+
+    def run():
+        if program.call_all(add, calls, len(setting.cases)):
+            raise RuntimeError(program.rtcbuild_error())
 
     return run
 

@@ -16,7 +16,7 @@ from subprocess import PIPE, STDOUT
 import rtcbuild
 
 KERNELS = Path(__file__).with_name("launch_kernels")
-TARGET = 0.25
+TARGET = 0.15
 
 # Each waits for its input to close, then prints the seconds at the end of its import, and at the end of its kernel.
 PROGRAM = """

@@ -301,7 +301,14 @@ rtcb_status rtcb_preload(rtcbuild_kernel *kernel, const rtcb_device *device);
 
 /* symbols.c. A search starts from zeros and a name, takes in each alternative, and is ended to learn whether it failed. */
 
-typedef struct { const char *name; int has_code; const rtcb_variant *owner; uint64_t address; size_t bytes; } rtcb_variable;
+typedef struct {
+  const char *name;
+  const rtcb_module *last_seen;
+  const rtcb_variant *owner; /* The first that has it. */
+  uint64_t address;
+  size_t bytes;
+} rtcb_variable;
+
 rtcb_status rtcb_search_variable(rtcbuild_kernel *kernel, const rtcb_pins *pins, const char *target,
                                  const rtcb_device *device, rtcb_variable *variable);
 rtcb_status rtcb_end_variable_search(const rtcb_variable *variable, const rtcb_device *device);

@@ -1,35 +1,56 @@
 /* Finds a kernel's __device__ or __constant__ variable by its name in the source. */
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "bundle.h"
 #include "driver.h"
 
-enum { LONGEST_NAME = 512, SYMBOL_NOT_FOUND = 500 };
+enum { LONGEST_SYMBOL = 4096, SYMBOL_NOT_FOUND = 500 };
 
-/* Writes the Itanium ABI's symbol for "a::b::name". `mark` is "L" for a variable that is `static` or `const`. */
-static void mangle(const char *name, const char *mark, char *symbol) {
-  const int is_nested = strstr(name, "::") != NULL;
-  symbol += sprintf(symbol, "_Z%s", is_nested ? "N" : "");
-  for (const char *end = strstr(name, "::"); end; end = strstr(name, "::")) {
-    symbol += sprintf(symbol, "%d%.*s", (int)(end - name), (int)(end - name), name);
-    name = end + 2;
+/* If the text starts with the symbol "_ZN1a1b4nameE" for "a::b::name", returns its length. A variable that is private to
+ * its file also has namespaces that the compiler made up, which count for nothing. */
+static size_t symbol_length(const char *text, const char *name) {
+  char *at = (char *)text + strlen("_ZN");
+  while (*at >= '1' && *at <= '9') {
+    const unsigned long length = strtoul(at, &at, 10);
+    if (length > LONGEST_SYMBOL || memchr(at, 0, length)) return 0;
+    if (strncmp(at, "_INTERNAL_", 10) && strncmp(at, "_GLOBAL__N", 10)) {
+      if (strncmp(at, name, length) || (name[length] && strncmp(name + length, "::", 2))) return 0;
+      name += length + (name[length] ? 2 : 0);
+    }
+    at += length;
   }
-  sprintf(symbol, "%s%zu%s%s", mark, strlen(name), name, is_nested ? "E" : "");
+  return *at == 'E' && !*name ? (size_t)(at + 1 - text) : 0;
 }
 
-static rtcb_status look_in_module(const rtcb_module *module, const char *name, uint64_t *address, size_t *bytes) {
-  char symbol[2 * LONGEST_NAME];
+/* The driver cannot list a module's symbols, but a cubin and PTX both have them as text. */
+static int look_for_nested(const rtcb_module *module, char *code, size_t size, const char *name, uint64_t *address,
+                           size_t *bytes) {
+  for (char *at = code; at + 3 < code + size; at++) {
+    const size_t length = memcmp(at, "_ZN", 3) ? 0 : symbol_length(at, name);
+    if (!length) continue;
+    at[length] = 0;
+    return rtcb_find_variable(module, at, address, bytes);
+  }
+  return SYMBOL_NOT_FOUND;
+}
+
+static rtcb_status look_in_image(rtcbuild_bundle *bundle, const rtcb_candidate *loaded, const char *name, uint64_t *address,
+                                 size_t *bytes) {
+  const rtcb_module *module = loaded->function.module;
+  rtcb_arena arena = {NULL};
+  rtcb_status status = RTCB_OK;
+  char *text = NULL;
+  size_t size = 0;
   int previous;
   RTCB_TRY(rtcb_enter(module->device, &previous));
   int code = rtcb_find_variable(module, name, address, bytes);
-  for (int is_local = 0; code == SYMBOL_NOT_FOUND && is_local < 2 && strlen(name) < LONGEST_NAME; is_local++) {
-    mangle(name, is_local ? "L" : "", symbol);
-    code = rtcb_find_variable(module, symbol, address, bytes);
-  }
+  if (code == SYMBOL_NOT_FOUND) status = rtcb_read_code(bundle, &loaded->image.place, &arena, &text, &size);
+  if (code == SYMBOL_NOT_FOUND && !status) code = look_for_nested(module, text, size, name, address, bytes);
   rtcb_leave(previous);
+  rtcb_free_arena(&arena);
   if (code == SYMBOL_NOT_FOUND) *address = 0;
-  return code == SYMBOL_NOT_FOUND ? RTCB_OK : rtcb_check(RTCB_BAD_DRIVER, "finding the variable", code);
+  return code == SYMBOL_NOT_FOUND ? status : rtcb_check(RTCB_BAD_DRIVER, "finding the variable", code);
 }
 
 static rtcb_status look_in_variant(void *context, rtcb_variant *variant) {
@@ -38,12 +59,12 @@ static rtcb_status look_in_variant(void *context, rtcb_variant *variant) {
   uint64_t address = 0;
   size_t bytes = 0;
   RTCB_TRY(rtcb_load_best(variant, &loaded));
-  if (!loaded) return RTCB_OK;
-  variable->has_code = 1;
-  RTCB_TRY(look_in_module(loaded->function.module, variable->name, &address, &bytes));
+  if (!loaded || loaded->function.module == variable->last_seen) return RTCB_OK;
+  variable->last_seen = loaded->function.module;
+  RTCB_TRY(look_in_image(variant->group->key->kernel->bundle, loaded, variable->name, &address, &bytes));
   if (!address || address == variable->address) return RTCB_OK;
   if (!variable->owner) {
-    *variable = (rtcb_variable){variable->name, 1, variant, address, bytes};
+    *variable = (rtcb_variable){variable->name, variable->last_seen, variant, address, bytes};
     return RTCB_OK;
   }
   /* Giving either would leave the other as it was, and a call could run that one. */
@@ -64,7 +85,7 @@ rtcb_status rtcb_search_variable(rtcbuild_kernel *kernel, const rtcb_pins *pins,
 
 rtcb_status rtcb_end_variable_search(const rtcb_variable *variable, const rtcb_device *device) {
   if (variable->owner) return RTCB_OK;
-  if (!variable->has_code) {
+  if (!variable->last_seen) {
     return rtcb_fail(RTCB_NO_IMAGE, "the bundle has no image for device %d (%s, capability %s); a call says why",
                      device->index, device->name, device->capability.name);
   }
