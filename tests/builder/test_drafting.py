@@ -20,7 +20,9 @@ SOURCE = """
     __global__ void nothing() {}
     __global__ void twice(int) {}
     __global__ void twice(float) {}
-    template <class T> __global__ void scale(T* x) {}
+    template <class T, int N> __global__ void scale(T* x) {}
+    __global__ void both(float* x) {}
+    template <int N> __global__ void both(int* x) {}
     """
 
 
@@ -48,7 +50,7 @@ def test_args_are_drafted_from_the_compiled_signatures(tmp_path, build):
         "arg6": "uint64",
     }
     assert list(spec["kernels"]["fill_int"]["args"].values()) == ["inout int32[...]", "int32"]
-    assert "#   entry: scale<{{ T }}>" in text
+    assert "#   entry: scale<...>" in text
     built = build(project)
     assert (list(read_contents(built.data).kernels), built.warnings) == (["fill_int", "mixed", "nothing"], [])
 
@@ -62,6 +64,25 @@ def test_files_with_host_code_and_kernels_of_one_name_build(tmp_path, build):
     _, project = drafted(tmp_path, files, "--arch", "compute_80")
     assert [module["compat"] for module in yaml.safe_load(project.spec.read_text())["modules"]] == ["host", "torch"]
     assert [image.kernel for image in build(project).images] == ["a_fill", "b_fill"]
+
+
+def test_templates_of_one_type_are_drafted_for_the_floats_that_compile(tmp_path, build):
+    header = """
+    namespace ops::detail {
+    template <typename scalar_t> __global__ void add(const scalar_t* x, scalar_t* y, float* sums, scalar_t by) {}
+    template <class T> __global__ void wide(T* x) { static_assert(sizeof(T) == 4); }
+    template <class Index> __global__ void gather(float* x, Index i) { x[i] = 0; }
+    }
+    """
+    files = {"k.cu": '#include <torch/extension.h>\n#include "k.cuh"\nvoid run(at::Tensor x) {}\n', "k.cuh": header}
+    _, project = drafted(tmp_path, files, "--arch", "compute_80")
+    kernels = yaml.safe_load(project.spec.read_text())["kernels"]
+    assert {name: kernel["dtypes"] for name, kernel in kernels.items()} == {
+        "add": ["float16", "float32"],
+        "wide": ["float32"],
+    }
+    assert list(kernels["add"]["args"].values()) == ["in T[...]", "inout T[...]", "inout float32[...]", "T"]
+    assert len(build(project).images) == 3
 
 
 def test_nothing_is_written_for_a_file_that_does_not_compile(tmp_path, cache_dir, capsys):

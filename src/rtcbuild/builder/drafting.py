@@ -6,7 +6,8 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,16 +19,20 @@ from rtcbuild.builder.listing import list_kernels
 from rtcbuild.builder.modules import planned, with_entries
 from rtcbuild.builder.requests import RequestMaker
 from rtcbuild.compilers.jobs import CType, Function
-from rtcbuild.compilers.parameter_names import ParameterNames
+from rtcbuild.compilers.parameter_names import guessed_roles
 from rtcbuild.lower.inferred import parameter_names
 from rtcbuild.runtime.errors import CompileError, SpecError
 from rtcbuild.spec.model import Kernel, Spec
+from rtcbuild.spec.naming import as_kernel_name
 from rtcbuild.spec.reader import spec_from_text
 from rtcbuild.text import cxx
+from rtcbuild.text.declarations import declarations
 from rtcbuild.text.decoding import decode
+from rtcbuild.text.directives import Preprocessed
 
 _TORCH_INCLUDE = re.compile(r"#\s*include\s*[<\"](torch|ATen|c10)/")
 _HOST_CODE = re.compile(r"<<<|\bint\s+main\s*\(")
+_ONE_TYPE = re.compile(r"template\s*<\s*(?:typename|class)\s+\w+\s*>")
 _GUIDE = """\
 # The compiler knows each parameter's type, and only you know the rest. Each kernel can be called as it is, with
 # grid= and block=. To have calls checked and launched for you, go through them one at a time:
@@ -43,7 +48,7 @@ class _File:
     source: str
     compat: str = ""
     left_out: tuple[str, ...] = ()
-    templates: tuple[str, ...] = ()
+    templates: tuple[tuple[str, bool], ...] = ()  # Each name, and whether one type is all that it takes.
     has_entries: bool = True
 
 
@@ -67,25 +72,46 @@ def _way(spec: Path, path: Path) -> str:
 def _draft(path: Path, head: str, sources: Sequence[Path], context: CompileContext) -> str:
     files = [_examined(path, head, source, context) for source in dict.fromkeys(sources)]
     modules = [file for file in files if file.has_entries]
-    if not modules:
-        found = "; ".join(f"{file.source} has {', '.join(file.templates) or 'none'}" for file in files)
+    text, lines, taken = head, [], set()
+    if modules:
+        try:
+            text = head + _modules(modules, prefixed=False)
+            spec = with_entries(spec_from_text(text, path), context)
+        except SpecError:  # Two files have a kernel of one name.
+            text = head + _modules(modules, prefixed=True)
+            spec = with_entries(spec_from_text(text, path), context)
+        functions = _functions(spec, context)
+        for kernel in spec.kernels:
+            lines += [f"  {kernel.name}:", *_call(kernel, functions[kernel.name][:1]), ""]
+            taken.add(kernel.name)
+    for file in files:
+        for entry, of_one_type in file.templates:
+            name = as_kernel_name(entry.rpartition("::")[2])
+            guessed = of_one_type and name not in taken and _for_floats(path, head, file, name, entry, context)
+            if guessed:
+                taken.add(name)
+            lines += guessed or _commented(_template(file, name, f"{entry}<...>", "A template: give its arguments."))
+            lines.append("")
+    if not taken:
+        found = "; ".join(f"{file.source} has {', '.join(dict(file.templates)) or 'none'}" for file in files)
         raise SpecError(
-            f"there is no kernel that is not a template ({found}). Only you know a template's arguments: "
+            f"there is no kernel that is not a template ({found}). Only you know these templates' arguments: "
             "run `rtcbuild init` without --from, and give them under 'entry'"
         )
-    try:
-        text = head + _modules(modules, prefixed=False)
-        spec = with_entries(spec_from_text(text, path), context)
-    except SpecError:  # Two files have a kernel of one name.
-        text = head + _modules(modules, prefixed=True)
-        spec = with_entries(spec_from_text(text, path), context)
-    functions = _functions(spec, context)
-    lines = ["", _GUIDE, "kernels:"]
-    for kernel in spec.kernels:
-        lines += [*_kernel(kernel, functions[kernel.name]), ""]
-    for file in files:
-        lines += (line for name in file.templates for line in _template(file, name))
-    return text + "\n".join(lines).rstrip() + "\n"
+    return text + "\n".join(["", _GUIDE, "kernels:", *lines]).rstrip() + "\n"
+
+
+def _for_floats(path: Path, head: str, file: _File, name: str, entry: str, context: CompileContext) -> list[str]:
+    """Draft a template of one type for the usual floats, if it compiles for them."""
+    for dtypes in ("float16, float32", "float32"):
+        lines = [
+            *_template(file, name, f"{entry}<{{{{ T }}}}>", "A template: list its dtypes."),
+            f"    dtypes: [{dtypes}]",
+        ]
+        spec = spec_from_text(head + "\n".join(["kernels:", *lines]), path)
+        with suppress(CompileError):
+            return [*lines, *_call(spec.kernels[0], _functions(spec, context)[name])]
+    return []
 
 
 def _examined(path: Path, head: str, source: Path, context: CompileContext) -> _File:
@@ -104,13 +130,31 @@ def _examined(path: Path, head: str, source: Path, context: CompileContext) -> _
         plain = [[name for name in names if "<" not in name] for names in found.names.values()]
         counts = [Counter(name.rpartition("::")[2] for name in names) for names in plain]
         single = {name for one in counts for name in one}
-        twice = sorted({name for one in counts for name, count in one.items() if count > 1})
-        # A name that is written after `__global__`, and that no compile had, is a template's.
-        templates = [name for name in ParameterNames(text).functions if name not in single and not name.isupper()]
-        macro_words = cxx.words(re.findall(r"(?m)^\s*#\s*define\b.*", cxx.spliced(text)))
-        templates = [name for name in templates if name not in macro_words or f"{name}<" in text]
-        return replace(file, left_out=tuple(twice), templates=tuple(templates), has_entries=len(single) > len(twice))
+        # A file that only launches has its templates in its headers.
+        variants, compilers = planned(spec, spec.modules[0].kernel)
+        target = variants[0].targets[0]
+        headers = RequestMaker(spec).request(variants[0], target, compilers[target]).includes.texts()
+        templates = _templates([text]) or ({} if single else _templates(list(headers)))
+        twice = {name for one in counts for name, count in one.items() if count > 1}
+        twice |= single.intersection(name.rpartition("::")[2] for name in templates)
+        return replace(
+            file,
+            left_out=tuple(sorted(twice)),
+            templates=tuple(templates.items()),
+            has_entries=len(single) > len(twice),
+        )
     raise errors[0]
+
+
+def _templates(texts: Sequence[str]) -> dict[str, bool]:
+    """Return the kernel templates that some files define, as in `_File`."""
+    return {
+        found.namespace + found.names[0]: bool(_ONE_TYPE.match(head))
+        for file in map(Preprocessed, texts)
+        for found in declarations(file, guessed_roles(file))
+        if found.kind == "function" and found.body < found.end and not found.specialises
+        if (head := file.code[found.start : found.body]).startswith("template") and "__global__" in head
+    }
 
 
 def _modules(files: Sequence[_File], *, prefixed: bool) -> str:
@@ -134,18 +178,23 @@ def _quoted(text: str) -> str:
     return text if re.fullmatch(r"[\w./][\w./-]*", text) else json.dumps(text, ensure_ascii=False)
 
 
-def _functions(spec: Spec, context: CompileContext) -> Mapping[str, Function]:
+def _functions(spec: Spec, context: CompileContext) -> Mapping[str, Sequence[Function]]:
+    """Return each kernel's function in each of its variants, for one target."""
     grouper = Grouper(spec, partial(planned, spec))
     units = [unit for batch in grouper.batches(spec.kernels) for unit in grouper.units(batch)]
-    found = images.pieces(compile_units(units, context))
-    return {one.request.variant.kernel.name: one.function for one in reversed(found)}
+    found: dict[str, dict[str, Function]] = {}
+    for one in images.pieces(compile_units(units, context)):
+        found.setdefault(one.request.variant.kernel.name, {}).setdefault(one.request.variant.name, one.function)
+    return {name: list(functions.values()) for name, functions in found.items()}
 
 
-def _kernel(kernel: Kernel, function: Function) -> Iterator[str]:
-    yield f"  {kernel.name}:"
-    yield "    args:" if function.parameters else "    args: {}"
-    for name, ctype in zip(parameter_names(kernel, function), function.parameters, strict=True):
-        yield f"      {name}: {_argument(ctype)}"
+def _call(kernel: Kernel, functions: Sequence[Function]) -> Iterator[str]:
+    """`functions` are those for each of the kernel's dtypes."""
+    yield "    args:" if functions[0].parameters else "    args: {}"
+    columns = zip(*(function.parameters for function in functions), strict=True)
+    for name, ctypes in zip(parameter_names(kernel, functions[0]), columns, strict=True):
+        varies = {ctype.dtype for ctype in ctypes} == {"float16", "float32"}
+        yield f"      {name}: {_argument(replace(ctypes[0], dtype='T') if varies else ctypes[0])}"
     yield "    # launch: {grid: cdiv(n, 256), block: 256}"
 
 
@@ -160,11 +209,13 @@ def _argument(ctype: CType) -> str:
     return short if ctype.lanes == 1 else f'{{type: "{short}", reinterpret: true}}  # Read {ctype.lanes} at a time.'
 
 
-def _template(file: _File, name: str) -> Iterator[str]:
-    yield f"  # {name}:  # A template: give its arguments."
-    yield f"  #   source: {_quoted(file.source)}"
+def _template(file: _File, name: str, entry: str, comment: str) -> Iterator[str]:
+    yield f"  {name}:  # {comment}"
+    yield f"    source: {_quoted(file.source)}"
     if file.compat:
-        yield f"  #   compat: {file.compat}"
-    yield f"  #   entry: {name}<{{{{ T }}}}>"
-    yield "  #   dtypes: [float16, float32]"
-    yield ""
+        yield f"    compat: {file.compat}"
+    yield f"    entry: {entry}"
+
+
+def _commented(lines: Iterable[str]) -> list[str]:
+    return [f"  # {line.removeprefix('  ')}" for line in lines]

@@ -50,7 +50,7 @@ class ParameterNames:
 
 def _kernels(file: Preprocessed) -> Iterator[tuple[str, tuple[str, ...] | None]]:
     code, floor = cxx.skeleton(file.text), 0  # With the directives.
-    for outer in declarations(file, _roles(file)) if "__global__" in code else ():
+    for outer in declarations(file, guessed_roles(file)) if "__global__" in code else ():
         for found in (outer, *outer.members):
             if found.kind == "function" and found.body < found.end and "__global__" in code[floor : found.body]:
                 name, text = found.names[0], code[found.start : found.end]
@@ -62,7 +62,8 @@ def _kernels(file: Preprocessed) -> Iterator[tuple[str, tuple[str, ...] | None]]
         floor = outer.end
 
 
-def _roles(file: Preprocessed) -> MacroRoles:
+def guessed_roles(file: Preprocessed) -> MacroRoles:
+    """Tell the macros in a file's kernels' heads apart, without its headers."""
     roles, plain, with_arguments = MacroRoles.of(Macros(file.macros)), set(), set()
     for head in (piece for piece in re.split("[;{}]", file.code) if "__global__" in piece):
         for name, arguments, _ in _BEFORE_THE_NAME.findall(head):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -61,6 +61,7 @@ class Declaration:
     members: tuple[Declaration, ...] = ()
     is_whole: bool = True  # It closes the brackets that it opens.
     parameters: tuple[str, ...] | None = None  # A function's, if each has a name.
+    namespace: str = ""  # As it would come before the name, such as "ops::".
 
 
 @dataclass(frozen=True)
@@ -182,7 +183,10 @@ class _DeclarationReader:
         for node in scope.children:
             body = node.child_by_field_name("body")
             if body is not None and body.type == "declaration_list":
-                yield from self._within(body, body.start_byte + 1)
+                name = node.child_by_field_name("name")
+                prefix = f"{self._file.code[name.start_byte : name.end_byte]}::" if name else ""
+                inner = self._within(body, body.start_byte + 1)
+                yield from (replace(found, namespace=prefix + found.namespace) for found in inner)
             elif node.type == "ERROR" and node.named_child_count:
                 yield from self._within(node, floor)
                 continue

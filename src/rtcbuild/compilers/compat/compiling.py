@@ -58,6 +58,8 @@ def compile_device_side(job: Job, back_end: _BackEnd, compiler: Compiler, unit: 
         *["--expt-relaxed-constexpr"] * torch,
         *unit.options.flags,
     )
+    # What only the host code used would be reported as never referenced.
+    flags += ("--diag-suppress=177",) * (compiler.name != "hiprtc")
     source = texts.pop("")
 
     def attempt(*more: str) -> CompiledUnit:
