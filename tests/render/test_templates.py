@@ -255,6 +255,7 @@ def test_every_dtypes_header_and_cast_compile(tmp_path):
           *x = {{ T }}(1.0f);
         }
     """
-    keys = f"dtypes: [{', '.join(dtypes.NAMES)}]\nargs:\n  x: inout T[]\n  y: out T.acc[]"
+    numbers = [name for name in dtypes.NAMES if name != "float4_e2m1fn_x2"]  # A pair has no cast to one number.
+    keys = f"dtypes: [{', '.join(numbers)}]\nargs:\n  x: inout T[]\n  y: out T.acc[]"
     project = make_project(tmp_path, spec_text(keys), {"k.j2": template})
-    assert json.loads(succeeded(project.cli("build", "kernels.yaml", "--json")))["images"] == len(dtypes.NAMES)
+    assert json.loads(succeeded(project.cli("build", "kernels.yaml", "--json")))["images"] == len(numbers)

@@ -40,7 +40,7 @@ kernels:
     globals:
       table: in U[16]
     args:
-      y: {type: "out zeroed O[*rows, n]", align: 16, alias: x, reinterpret: true}
+      y: {type: "out zeroed O[*rows, n]", align: 16, alias: x, reinterpret: true, host: false}
       tmp: scratch T.acc[cdiv(n, 256)]
       eps: float32 = 1e-5
       ld: int64 := stride(x, 0)

@@ -159,12 +159,15 @@ class CompilingStore:
         return () if self._kernels[kernel].one_of else self._make(*self._listed(self._kernels[kernel]))
 
     def output_programs(self, kernel: str, labels: Mapping[str, Label]) -> list[tuple[Mapping[str, Label], str]]:
-        """Return the variants that have these labels, each with a program that sizes its outputs. Compile nothing."""
+        """Return the variants that have these labels, each with a program that sizes its outputs."""
         found = self._kernels[kernel]
-        interface, target = lower.Interface(found), self._listed(found)[0][0].targets[0]
+        listed, compiler = self._listed(found)
+        interface, target = lower.Interface(found), listed[0].targets[0]
         choices = product(*([labels[axis.name]] if axis.name in labels else axis.labels for axis in found.axes))
-        variants = (variant(found, choice, [target]) for choice in choices)
-        return [(one.labels, lower.outputs_program(interface, one.scope(target))) for one in variants if one]
+        variants = [one for choice in choices if (one := variant(found, choice, [target]))]
+        if interface.record_arrays:  # Only the compiler knows the size of a struct.
+            return [(image.axes, image._program) for image in self._make(variants, compiler)]
+        return [(one.labels, lower.outputs_program(interface, one.scope(target))) for one in variants]
 
     def close(self) -> None:
         _close_spare()

@@ -15,9 +15,10 @@ from typing import Any, BinaryIO
 from zlib import crc32
 
 from rtcbuild.bundles.atomic import replacing
+from rtcbuild.bundles.formats import format_for
 from rtcbuild.bundles.pages import COLUMNS, STORED_FIELDS, Numbering, encode_kernel
 from rtcbuild.bundles.reader import RECORD
-from rtcbuild.bundles.sections import FORMAT, HEADER, MAGIC, MAX_BLOCK_BYTES, MAX_JSON_BYTES, lzma
+from rtcbuild.bundles.sections import HEADER, MAGIC, MAX_BLOCK_BYTES, MAX_JSON_BYTES, lzma
 from rtcbuild.runtime.errors import BundleError
 from rtcbuild.runtime.records import Image, KernelRecord
 from rtcbuild.runtime.targets import Target
@@ -85,6 +86,7 @@ def write_bundle(
     `compress` is called from several threads. It is a parameter so that a build can cache its results.
     """
     arranged = [_arrange(record, images) for record, images in kernels]
+    version = max((format_for(record, images) for record, images in kernels), default=1)
     with replacing(Path(path)) as file:
         file.write(bytes(HEADER.size))
         places: dict[object, _Place] = {}
@@ -97,7 +99,7 @@ def write_bundle(
         offset = file.tell()
         file.write(index)
         file.seek(0)
-        file.write(HEADER.pack(MAGIC, FORMAT, offset, len(index), crc32(index)))
+        file.write(HEADER.pack(MAGIC, version, offset, len(index), crc32(index)))
         if check_size:
             check_size(offset + len(index))
     return offset + len(index)

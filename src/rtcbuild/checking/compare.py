@@ -30,7 +30,7 @@ def mismatch(
     dtype, shape = got.dtype, got.shape
     got, expected, unwritten = got.reshape(-1), expected.reshape(-1), unwritten.reshape(-1)
     if rtol is None:
-        rtol = dtypes.TYPES[dtype.name].tolerance
+        rtol = dtypes.TYPES[dtype.name].tolerance if dtype.name in dtypes.TYPES else 0
     if atol is None:
         atol = rtol * _typical(expected) + (_finest_step(dtype) if rtol else 0)
     wrong = np.empty(got.size, bool)

@@ -12,11 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtcbuild.checking.cases import Case, extent
+from rtcbuild.checking.elements import PAIRS, as_records, fields_of, packed
 from rtcbuild.lower import Interface
+from rtcbuild.lower.interface import record_size
 from rtcbuild.lower.sizes import dtype_of, size_of
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.errors import ArgumentError, SpecError
 from rtcbuild.runtime.memory import numpy_dtype
+from rtcbuild.runtime.structs import record_layout
 from rtcbuild.runtime.symbolic import ArrayFacts, KnownAtLaunchError
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Array, Dim, Scalar, Test
@@ -39,6 +42,7 @@ class CaseArray:
     dtype: str
     shape: tuple[int, ...]
     values: NDArray[Any] | None
+    record: np.dtype[Any] | None = None  # Of an array of structs, whose `values` are their bytes.
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,20 @@ def is_inexact(dtype: str) -> bool:
 
 
 def make_inputs(
-    interface: Interface, test: Test, known: Mapping[str, Value], case: Case, seed: int, sm_count: int
+    interface: Interface,
+    test: Test,
+    known: Mapping[str, Value],
+    case: Case,
+    seed: int,
+    sm_count: int,
+    structs: str = "",
 ) -> Inputs:
-    """`known` is what the variant fixes. An array's values depend on the seed, its name and its shape alone."""
+    """`known` is what the variant fixes, and `structs` its image's text for them.
+
+    An array's values depend on the seed, its name and its shape alone.
+    """
+    records = {one.name: numpy_dtype(record_layout(structs, one.name, numpy_dtype)) for one in interface.record_arrays}
+    known = {**known, **{record_size(one): records[one.name].itemsize for one in interface.record_arrays}}
     sizes = {name: extent(case.sizes[name]) for name in interface.dimensions}
     numbers = {
         one.name: _scalar(one, dtype_of(interface, known, one.dtype), test, case, seed)
@@ -84,13 +99,26 @@ def make_inputs(
     ):
         shape = _shape(array, case, size)
         facts[array.name] = ArrayFacts(facts[array.name].dtype, list(shape), strides_of(array, shape, case))
+    for name in test.ranges:
+        array_name, dot, _ = name.partition(".")
+        paths = [array_name + path for path, _ in fields_of(np.zeros(0, records[array_name]))] if dot else [name]
+        if name not in paths:
+            raise error(test.at, f"{quote(name)} in 'ranges' is not a field of the struct{suggestion(name, paths)}")
     operands = {}
     for array in present:
         dtype, shape = facts[array.name].dtype, tuple(facts[array.name].shape)
-        values = None if array.role == "out" else _random(array.name, shape, dtype, test, seed)
+        record = records.get(array.name)
+        if array.role == "out":
+            values = None
+        elif record is None:
+            values = _random(array.name, shape, dtype, test, seed)
+        else:
+            values = np.zeros(shape, np.uint8)
+            for path, field in fields_of(as_records(values, record)):
+                field[...] = _random(array.name, field.shape, field.dtype.name, test, seed, path)
         if values is not None and values.ndim and case.view == "broadcast" and _can_broadcast(array):
             values = np.broadcast_to(values[:1], shape)
-        operands[array.name] = CaseArray(array, dtype, shape, values)
+        operands[array.name] = CaseArray(array, dtype, shape, values, record)
     unbound = (name for name in interface.dimensions if not any(p.array in present for p in interface.binders(name)))
     return Inputs(operands, numbers, sizes, tuple(unbound))
 
@@ -118,7 +146,8 @@ def _can_broadcast(array: Array) -> bool:
 def check_ranges(interface: Interface, test: Test) -> None:
     known = [one.name for one in (*interface.passed, *interface.passed_scalars) if one not in interface.outputs]
     for name in test.ranges:
-        if name not in known:
+        array = interface.arrays.get(name.partition(".")[0])
+        if (array.name if array and array.records else name) not in known:
             raise error(test.at, f"{quote(name)} in 'ranges' is not an input of the call{suggestion(name, known)}")
 
 
@@ -138,6 +167,10 @@ def _shape(array: Array, case: Case, size: Callable[[Dim], int]) -> tuple[int, .
 def _scalar(scalar: Scalar, dtype: str, test: Test, case: Case, seed: int) -> Number:
     name = scalar.name
     given = case.sizes.get(name, None if name in test.ranges else scalar.default)
+    if given is None and scalar.handle:
+        raise error(
+            test.at, f"a test cannot make up the handle {quote(name)}; give it in 'shapes', as in {{{name}: 0}}"
+        )
     if given is None and dtypes.TYPES[dtype].kind in ("int", "uint") and name not in test.ranges:
         advice = f"give it in 'shapes', such as {{{name}: 4}}, or in 'ranges'"
         raise error(test.at, f"the test needs a value for the integer {quote(name)}; {advice}")
@@ -150,17 +183,28 @@ def _scalar(scalar: Scalar, dtype: str, test: Test, case: Case, seed: int) -> Nu
     return number
 
 
-def _random(name: str, shape: tuple[int, ...], dtype: str, test: Test, seed: int) -> NDArray[Any]:
-    generator = np.random.default_rng([seed, zlib.crc32(name.encode())])
+def _random(name: str, shape: tuple[int, ...], dtype: str, test: Test, seed: int, path: str = "") -> NDArray[Any]:
+    """`path` is that of a field of the array's structs, which may have a range of its own."""
+    generator = np.random.default_rng([seed, zlib.crc32((name + path).encode())])
+    bounds = test.ranges.get(name + path, test.ranges.get(name))
+    if dtype == PAIRS:
+        low, high = bounds or (-6, 6)
+        return packed(generator.uniform(low, high, 2 * math.prod(shape))).reshape(shape)
+    if dtype == "float8_e8m0fnu":
+        low, high = bounds or (0, 4)
+        if high <= 0:
+            raise error(test.at, f"the range of {quote(name)} holds no {dtype}")
+        exponents = generator.uniform(math.log2(low if low > 0 else high / 16), math.log2(high), shape)
+        return np.asarray(2**exponents).astype(numpy_dtype(dtype))
     row = dtypes.TYPES[dtype]
     if row.is_integer:
         least, most = row.bounds[0], row.bounds[-1]
-        low, high = test.ranges.get(name, (-100, 100))
+        low, high = bounds or (-100, 100)
         low, high = max(least, math.ceil(low)), min(most, math.floor(high))
         if low > high:
             raise error(test.at, f"the range of {quote(name)} holds no {dtype}")
         return np.asarray(generator.integers(low, high, shape, numpy_dtype(dtype), endpoint=True))
-    low, high = test.ranges.get(name, (-1, 1))
+    low, high = bounds or (-1, 1)
     wide = (row.part or dtype) == "float64"
     parts = generator.random(math.prod(shape) * (2 if row.part else 1), np.float64 if wide else np.float32)
     parts *= high - low

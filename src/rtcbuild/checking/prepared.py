@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 import rtcbuild
 from rtcbuild.checking.cases import Case
 from rtcbuild.checking.compare import mismatch
+from rtcbuild.checking.elements import PAIRS, as_records, fields_of, unpacked
 from rtcbuild.checking.guards import GuardedArray
 from rtcbuild.checking.images import BuiltGroup, GroupImage
 from rtcbuild.checking.inputs import make_inputs
 from rtcbuild.checking.reference import Reference, ReferenceFailedError
 from rtcbuild.lower import Interface
 from rtcbuild.runtime.errors import ArgumentError, DriverError, LaunchError
+from rtcbuild.runtime.structs import compiled_structs
 from rtcbuild.runtime.targets import Target
 
 Memory = Mapping[str, NDArray[np.uint8]]
@@ -33,7 +35,9 @@ class PreparedCall:
         group, first = built.group, built.images[0]
         variant = next(variant for variant in group.variants if variant.labels == first.labels)
         known = variant.scope(Target(first.target))
-        self._inputs = make_inputs(Interface(group.kernel), built.test, known, case, seed, built.sm_count)
+        interface = Interface(group.kernel)
+        structs = _structs_of(built, first) if interface.record_arrays else ""
+        self._inputs = make_inputs(interface, built.test, known, case, seed, built.sm_count, structs)
         self._guarded = {
             name: GuardedArray(operand, case, guard_bytes) for name, operand in self._inputs.operands.items()
         }
@@ -100,9 +104,9 @@ class PreparedCall:
             return "reference", self._expected
         test = self._built.test
         for name, expected in self._expected.items():
-            got, unwritten = self._guarded[name].values(after[name]), self._guarded[name].unwritten(after[name])
-            if finding := mismatch(name, got, expected, unwritten, test.rtol, test.atol):
-                return finding
+            for path, got, wanted, unwritten in _comparable(self._guarded[name], after[name], expected):
+                if finding := mismatch(name + path, got, wanted, unwritten, test.rtol, test.atol):
+                    return finding
         return None
 
     @functools.cached_property
@@ -124,6 +128,28 @@ class PreparedCall:
 @functools.cache
 def _load(bundle: Path) -> Any:
     return rtcbuild.load(bundle)
+
+
+def _structs_of(built: BuiltGroup, wanted: GroupImage) -> str:
+    images = _load(built.bundle).images(wanted.kernel)
+    return compiled_structs(
+        next(one._program for one in images if (one.axes, one.target) == (wanted.labels, wanted.target))
+    )
+
+
+def _comparable(
+    array: GuardedArray, after: NDArray[np.uint8], expected: NDArray[Any]
+) -> Iterator[tuple[str, NDArray[Any], NDArray[Any], NDArray[np.bool_]]]:
+    """Yield the path, the result, the expected values and the unwritten elements of an array, or of each field."""
+    got, unwritten, record = array.values(after), array.unwritten(after), array.operand.record
+    if array.operand.dtype == PAIRS:
+        yield "", unpacked(got), expected, np.atleast_1d(unwritten).repeat(2, -1)
+    elif record is None:
+        yield "", got, expected, unwritten
+    else:
+        wanted, marks = dict(fields_of(expected)), dict(fields_of(as_records(unwritten.astype(np.uint8), record)))
+        for path, field in fields_of(as_records(got, record)):
+            yield path, field, wanted[path], np.asarray(marks[path].copy()[..., None].view(np.uint8).all(-1))
 
 
 def _same(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> bool:

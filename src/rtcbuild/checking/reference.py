@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rtcbuild.checking.elements import PAIRS, as_records, fields_of, unpacked
 from rtcbuild.checking.inputs import CaseArray, Inputs, is_inexact
 from rtcbuild.runtime import dtypes
 from rtcbuild.spec.arguments import declared
@@ -92,6 +93,9 @@ class Reference:
 
     def _checked(self, answer: object, operand: CaseArray) -> NDArray[Any]:
         name = quote(operand.declared.name)
+        if operand.record is not None:
+            return self._checked_records(answer, name, operand.record, operand.shape[:-1])
+        shape = unpacked(np.empty(operand.shape, np.uint8)).shape if operand.dtype == PAIRS else operand.shape
         try:
             values = np.asarray(answer)
         except (TypeError, ValueError, RuntimeError):
@@ -99,16 +103,28 @@ class Reference:
         if values.dtype.kind not in "biu" and not is_inexact(values.dtype.name):
             raise ReferenceFailedError(f"{self._name} returned no array of numbers for {name}")
         # A scalar stands for an array of one element, and `keepdims` is neither needed nor wrong.
-        if [size for size in values.shape if size != 1] != [size for size in operand.shape if size != 1]:
+        if [size for size in values.shape if size != 1] != [size for size in shape if size != 1]:
             raise ReferenceFailedError(
-                f"{self._name} returned the shape {list(values.shape)} for {name}, which has {list(operand.shape)}"
+                f"{self._name} returned the shape {list(values.shape)} for {name}, which has {list(shape)}"
             )
-        return values.reshape(operand.shape)
+        return values.reshape(shape)
+
+    def _checked_records(self, answer: Any, name: str, record: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+        wanted = {path: field.shape for path, field in fields_of(np.empty(shape, record))}
+        found = dict(fields_of(answer)) if isinstance(answer, np.ndarray) else {}
+        if any(path not in found or found[path].shape != wanted[path] for path in wanted):
+            fields = listing(path[1:] for path in wanted)
+            raise ReferenceFailedError(f"{self._name} must return {list(shape)} records for {name}, with {fields}")
+        return np.asarray(answer)
 
 
 def _widened(operand: CaseArray) -> NDArray[Any]:
     """Return a copy that the reference may change, precise enough that its own rounding does not count."""
     assert operand.values is not None
+    if operand.record is not None:
+        return as_records(operand.values.copy(), operand.record)
+    if operand.dtype == PAIRS:
+        return unpacked(operand.values).astype("float64")
     wide = {"complex": "complex128", "float": "float64"}.get(dtypes.TYPES[operand.dtype].kind, operand.dtype)
     return operand.values.astype(wide, order="C")
 

@@ -35,8 +35,17 @@ _FAMILIES = (
     "complex",
     "e4m3",
     "e5m2",
+    "e8m0",
+    "e2m1x2",
 )
-_UNSIZED = {"char": "int8", "bool": "bool", "e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"}
+_UNSIZED = {
+    "char": "int8",
+    "bool": "bool",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+    "e8m0": "float8_e8m0fnu",
+    "e2m1x2": "float4_e2m1fn_x2",
+}
 _TAGS: dict[str, Literal["void", "layout", "tensormap"]] = {
     "void": "void",
     "layout": "layout",

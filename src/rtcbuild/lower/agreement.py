@@ -11,6 +11,7 @@ from rtcbuild.spec.messages import listing, quote
 from rtcbuild.spec.model import Argument, Array, Kernel, Layout, Null, Scalar, Struct
 
 _POINTER_BYTES, _LAYOUT_BYTES, _TENSOR_MAP_BYTES = 8, 216, 128
+_WIDE_INTEGERS = (("scalar", "int64", 1), ("scalar", "uint64", 1))
 
 
 def check_order(kernel: Kernel, args: Sequence[Argument], function: Function, variant: str) -> None:
@@ -30,11 +31,13 @@ def check_order(kernel: Kernel, args: Sequence[Argument], function: Function, va
 
 def check_type(argument: Argument, dtype: str | None, ctype: CType, variant: str) -> None:
     """Check one parameter, field or variable. `dtype` is that of an array or a scalar in this variant."""
-    if ctype.kind == "opaque":
+    if ctype.kind == "opaque" and isinstance(argument, Array) and argument.records:
+        declared, remedy = "an array of structs", _element_remedy(argument, dtype, ctype)
+    elif ctype.kind == "opaque":
         declared, size = _declared_size(argument, dtype)
         remedy = None if size in (None, ctype.size) else f"that takes {size}, so correct 'args'"
     elif isinstance(argument, Array):
-        declared, remedy = f"an array of {dtype}", _pointer_remedy(argument, dtype, ctype)
+        declared, remedy = _array_of(argument, dtype), _pointer_remedy(argument, dtype, ctype)
         if remedy is None and ctype.const and argument.role != "in":
             declared, remedy = f"'{argument.role}'", "declare it 'in', or remove the const"
     else:
@@ -49,12 +52,15 @@ def check_contents(array: Array, dtype: str, ctype: CType, variant: str) -> None
     if array.role != "in" or array.strided:
         remedy = "the call copies an array into such a variable, so declare it 'in' and not 'strided'"
         raise disagreement(array, f"'{array.role}{' strided' * array.strided}'", ctype, variant, remedy)
-    if ctype.kind == "opaque":
+    if array.host:
+        remedy = "the call copies an array on the GPU into it; remove 'host'"
+        raise disagreement(array, "'host'", ctype, variant, remedy)
+    if ctype.kind == "opaque" and not array.records:
         if ctype.size == _POINTER_BYTES:
             remedy = "that may be a pointer or the elements themselves, so declare it as a scalar or 'struct'"
             raise disagreement(array, f"an array of {dtype}", ctype, variant, remedy)
-    elif not array.reinterpret and not is_dtype(dtype, ctype):
-        raise disagreement(array, f"an array of {dtype}", ctype, variant, _other_dtype(ctype))
+    elif advice := _element_remedy(array, dtype, ctype):
+        raise disagreement(array, _array_of(array, dtype), ctype, variant, advice)
 
 
 def disagreement(argument: Argument, declared: str, ctype: CType, variant: str, remedy: str) -> CompileError:
@@ -99,21 +105,38 @@ def _declared_size(argument: Argument, dtype: str | None) -> tuple[str, int | No
 def _pointer_remedy(array: Array, dtype: str | None, ctype: CType) -> str | None:
     if ctype.kind != "pointer":
         return f"declare it {_declaration(ctype)}, or change the source"
-    return None if array.reinterpret or ctype.tag == "void" or is_dtype(dtype, ctype) else _other_dtype(ctype)
+    return None if ctype.tag == "void" and not array.records else _element_remedy(array, dtype, ctype)
+
+
+def _element_remedy(array: Array, dtype: str | None, ctype: CType) -> str | None:
+    if not array.records:
+        return None if array.reinterpret or is_dtype(dtype, ctype) else _other_dtype(ctype)
+    if ctype.kind in ("pointer", "opaque") and not ctype.element_size:
+        return "no size is known for its structs, so compile it with their definition, or declare an array of uint8"
+    return f"declare {ctype.dtype}" if ctype.dtype and ctype.lanes == 1 else None
+
+
+def _array_of(array: Array, dtype: str | None) -> str:
+    return f"an array of {'structs' if array.records else dtype}"
 
 
 def _other_dtype(ctype: CType) -> str:
     plain = f"declare {ctype.dtype} or, " if ctype.dtype and ctype.lanes == 1 else ""
+    plain = plain or "declare 'struct[n]' for an array of records or, " * bool(ctype.element_size and not ctype.dtype)
     return f"{plain}if that is meant, write {{type: ..., reinterpret: true}}"
 
 
 def _by_value(argument: Argument, dtype: str | None, ctype: CType) -> tuple[str, bool]:
+    if isinstance(argument, Scalar) and argument.handle:
+        return "a handle", ctype.kind == "pointer" or (ctype.kind, ctype.dtype, ctype.lanes) in _WIDE_INTEGERS
     if isinstance(argument, Scalar):
         return str(dtype), ctype.kind in ("scalar", "struct") and is_dtype(dtype, ctype)
     if isinstance(argument, Null):
         return "null", ctype.kind == "pointer"
     if isinstance(argument, Struct):
-        plain = ctype.kind == "pointer" or (ctype.kind == "scalar" and ctype.dtype and ctype.lanes == 1)
+        # The newer dtypes are structs too, to the specs that were written before them.
+        is_number = ctype.kind == "scalar" and ctype.dtype and ctype.lanes == 1
+        plain = ctype.kind == "pointer" or (is_number and dtypes.TYPES[str(ctype.dtype)].format == 1)
         return "a struct", not plain
     if isinstance(argument, Layout):
         return "a layout", ctype.kind != "pointer" and ctype.tag == "layout"
@@ -125,7 +148,7 @@ def _by_value(argument: Argument, dtype: str | None, ctype: CType) -> tuple[str,
 
 def _declaration(ctype: CType) -> str:
     if ctype.kind == "pointer":
-        return f"as an array, such as '{'in' if ctype.const else 'inout'} {ctype.dtype or 'T'}[n]'"
+        return f"as an array, such as '{'in' if ctype.const else 'inout'} {ctype.dtype or 'T'}[n]', or as a 'handle'"
     if ctype.kind == "scalar" and ctype.dtype and ctype.lanes == 1:
         return ctype.dtype
     return {"layout": "'layout := x'", "tensormap": "{tensormap: x, box: [...]}"}.get(ctype.tag, "'struct'")

@@ -55,9 +55,10 @@ def _slot(interface: Interface, slot: Slot, shaping: set[str]) -> dict[str, Any]
     if slot.kind == "array":
         array = interface.arrays[slot.name]
         described.update(role=array.role, dtype=array.dtype.text, dims=None if array.dims is None else _dims(array))
-        flags.update(optional=array.optional, strided=array.strided)
+        flags.update(optional=array.optional, strided=array.strided, host=array.host, records=array.records)
     elif slot.kind == "scalar":
         described["dtype"] = interface.scalars[slot.name].dtype.text
+        flags["handle"] = interface.scalars[slot.name].handle
     elif slot.kind == "axis":
         axis = interface.axes[slot.name]
         flags["open"] = is_open(axis)
@@ -87,12 +88,13 @@ def _parameter(interface: Interface, slot: Slot) -> str:
     if slot.kind == "array":
         array = interface.arrays[slot.name]
         words = [array.role, *["optional"] * array.optional, *["strided"] * array.strided]
-        kind = f"{' '.join(words)} {array.dtype.text}{shape_text(array)}"
+        declared = f"struct[{', '.join(_dims(array)[:-1])}]" if array.records else array.dtype.text + shape_text(array)
+        kind = " ".join([*words, declared])
     elif slot.kind == "axis":
         labels = interface.axes[slot.name].labels
         kind = " | ".join([*map(repr, labels[:12]), *["..."] * (len(labels) > 12)])
     elif slot.name in interface.scalars:
-        kind = interface.scalars[slot.name].dtype.text
+        kind = "handle" if interface.scalars[slot.name].handle else interface.scalars[slot.name].dtype.text
     else:
         kind = "int64" if slot.kind == "size" else "struct"
     return f"{slot.name}: {kind}" + ("" if slot.required else f" = {slot.default}")

@@ -40,7 +40,6 @@ _OPS: Mapping[type[ast.AST] | str, str] = {
     "max": "MAX",
 }
 _MOST_NESTED_LETS = 100
-_DTYPE_NAMES = frozenset(dtypes.NAMES)
 
 
 class Expressions:
@@ -50,11 +49,16 @@ class Expressions:
         self.interface = interface
         self.code = code
         self.scope = scope
-        self.fixed = _DTYPE_NAMES.union(scope)
+        self.fixed = interface.dtype_names.union(scope)
         self.unplanned = set(interface.planned)  # So far their slots hold only what the caller passed.
         self.emitted: set[str] = set()  # The text of each name and array function that some path works out.
         self._open: list[str] = []
         self._names = cache(expressions.names)
+
+    def fix(self, name: str, value: Value) -> None:
+        """Add what the compiler said to what is fixed."""
+        self.scope = {**self.scope, name: value}
+        self.fixed |= {name}
 
     def integer(self, expr: Expr) -> Operand:
         try:
@@ -83,7 +87,7 @@ class Expressions:
         return name
 
     def dtype_if_known(self, scalar: Scalar) -> str | None:
-        return self.dtype(scalar.dtype) if self._names(scalar.dtype.tree) <= {*_DTYPE_NAMES, *self.scope} else None
+        return self.dtype(scalar.dtype) if self._names(scalar.dtype.tree) <= {*self.interface.dtype_names, *self.scope} else None
 
     def lower(self, node: ast.expr, expr: Expr) -> Operand:
         if self.is_fixed(node):

@@ -96,7 +96,7 @@ def lower_image(
 
 
 def check_dtype(values: Expressions, array: Array, accepted: Sequence[str]) -> None:
-    if accepted:
+    if accepted and not array.records:
         slot, text, dtype = values.interface.slot[array.name], array.dtype.text, " or ".join(accepted)
         origin = f" ({text})" if text != dtype and values.interface.kernel.args is not None else ""
         message = f"'{array.name}' has dtype {{d{slot}}}, and must have {dtype}{origin}"

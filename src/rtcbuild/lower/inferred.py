@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rtcbuild.compilers.jobs import CType, Function
 from rtcbuild.plan import Variant
+from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.spec.arguments import flattened
 from rtcbuild.spec.messages import error
@@ -36,18 +37,18 @@ def infer_args(kernel: Kernel, functions: Mapping[Variant, Function]) -> list[Ar
     first = telling[0][1]
     arguments: list[Argument] = []
     for position, (name, ctype) in enumerate(zip(parameter_names(kernel, first), first.parameters, strict=True)):
-        found = [(v, _dtype(f.parameters[position])) for v, f in telling if position < len(f.parameters)]
+        found = [(v, _dtype(kernel, f.parameters[position])) for v, f in telling if position < len(f.parameters)]
         axes = (
             a.name for a in kernel.axes if a.kind == "dtype" and all(v.choices[a.name].value == d for v, d in found)
         )
-        text = next(axes, _dtype(ctype) if len({dtype for _, dtype in found}) == 1 else ANY)
+        text = next(axes, _dtype(kernel, ctype) if len({dtype for _, dtype in found}) == 1 else ANY)
         arguments.append(_argument(kernel, name, ctype, text))
     return arguments
 
 
 def args_of(kernel: Kernel, inferred: Sequence[Argument], variant: Variant, function: Function) -> list[Argument]:
     """Return one image's own arguments: the kernel's, with the dtypes that it was compiled for."""
-    own = [_argument(kernel, a.name, c, _dtype(c)) for a, c in zip(inferred, function.parameters, strict=False)]
+    own = [_argument(kernel, a.name, c, _dtype(kernel, c)) for a, c in zip(inferred, function.parameters, strict=False)]
     if len(inferred) != len(function.parameters) or list(map(_form, own)) != list(map(_form, inferred)):
         raise error(
             kernel.at,
@@ -61,8 +62,10 @@ def _form(argument: Argument) -> object:
     return argument.role if isinstance(argument, Array) else type(argument)
 
 
-def _dtype(ctype: CType) -> str:
-    return ANY if ctype.dtype is None else ctype.dtype
+def _dtype(kernel: Kernel, ctype: CType) -> str:
+    """Programs pass bytes for the newer dtypes, so those count only where the spec names them."""
+    named = any(choice.value == ctype.dtype for axis in kernel.axes if axis.kind == "dtype" for choice in axis.choices)
+    return ctype.dtype if ctype.dtype and (named or dtypes.TYPES[ctype.dtype].format == 1) else ANY
 
 
 def _argument(kernel: Kernel, name: str, ctype: CType, dtype: str) -> Argument:
@@ -70,7 +73,7 @@ def _argument(kernel: Kernel, name: str, ctype: CType, dtype: str) -> Argument:
     if ctype.kind == "pointer" or (ctype.kind, ctype.size) == ("opaque", 8):  # Most of that size are pointers.
         role = "in" if ctype.const else "inout"
         return Array(name=name, at=kernel.at, role=role, dtype=expr, dims=None, reinterpret=True)  # type: ignore[arg-type]
-    if ctype.kind == "scalar" and ctype.dtype and ctype.lanes == 1:
+    if ctype.kind == "scalar" and _dtype(kernel, ctype) != ANY and ctype.lanes == 1:
         return Scalar(name=name, at=kernel.at, dtype=expr)
     return Struct(name=name, at=kernel.at, fields=None)
 

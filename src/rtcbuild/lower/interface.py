@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -15,6 +15,7 @@ from rtcbuild.spec.expressions import INT64, names
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Argument, Array, Axis, Dim, Expr, Kernel, Scalar, Struct
 from rtcbuild.spec.naming import DEVICE_NAMES, TARGET_NAMES
+from rtcbuild.spec.scoping import dtype_names
 
 TRITON_SCRATCH = "triton.scratch"  # A slot. No argument can have its name.
 
@@ -63,6 +64,19 @@ def is_given(array: Array) -> bool:
     return not array.optional and (array.role in ("in", "inout") or array.dims is None)
 
 
+def record_size(array: Array) -> str:
+    """Return the name of the size of an array's structs. No spec can write it, and each image gives it a value."""
+    return f"sizeof({array.name})"
+
+
+def _as_passed(argument: Argument) -> Argument:
+    """To the launcher, an array of structs is one of bytes with a further dimension."""
+    if not (isinstance(argument, Array) and argument.records):
+        return argument
+    name = record_size(argument)
+    return replace(argument, dims=(*(argument.dims or ()), Dim(Expr(name, ast.Name(name, ast.Load()), argument.at))))
+
+
 def is_open(axis: Axis) -> bool:
     """Say whether an axis is a plain list of integers, and so is keyed by its values."""
     return axis.kind == "param" and all(
@@ -92,7 +106,7 @@ class Interface:
         self.args = tuple(args or kernel.args or ())
         self.axes = {axis.name: axis for axis in kernel.axes}
         as_written = sorted(filter(None, (kernel.inputs, self.args, kernel.globals)), key=lambda part: part[0].at.line)
-        self.arguments = {one.name: one for part in as_written for one in flattened(part)}
+        self.arguments = {one.name: _as_passed(one) for part in as_written for one in flattened(part)}
         self.arrays = {name: one for name, one in self.arguments.items() if isinstance(one, Array)}
         self.passed = [array for array in self.arrays.values() if array.role != "scratch"]
         self.planned = {
@@ -111,7 +125,9 @@ class Interface:
         # In `n: int32 := n // 4` the dimension keeps its meaning, and only the parameter is computed.
         for name in [name for name, expr in computed.items() if name in self.places and name in self.reads(expr)]:
             del self.defined[name]
-        taken = {*self.axes, *self.defined, *DEVICE_NAMES, *TARGET_NAMES}
+        self.record_arrays = [array for array in self.arrays.values() if array.records]
+        self.dtype_names = dtype_names(kernel)
+        taken = {*self.axes, *self.defined, *DEVICE_NAMES, *TARGET_NAMES, *map(record_size, self.record_arrays)}
         self.dimensions = [name for name in self.places if name not in taken]
         self.slots, self.positional = self._ordered(list(self._slots()))
         self.slot = {slot.name: position for position, slot in enumerate(self.slots)}

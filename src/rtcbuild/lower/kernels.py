@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from rtcbuild.compilers.jobs import Entry, Function
 from rtcbuild.lower import inferred
@@ -15,9 +15,9 @@ from rtcbuild.lower.select import select_program
 from rtcbuild.plan import Variant
 from rtcbuild.runtime.records import AxisRecord, KernelRecord
 from rtcbuild.runtime.targets import Target
-from rtcbuild.spec.arguments import flattened
+from rtcbuild.spec.arguments import declared
 from rtcbuild.spec.messages import error, quote
-from rtcbuild.spec.model import Kernel, Struct
+from rtcbuild.spec.model import Array, Kernel, Struct
 from rtcbuild.spec.scoping import expressions_in
 
 
@@ -36,9 +36,15 @@ def entry(kernel: Kernel, expression: str, sizeof: str | None) -> Entry:
         for field in argument.fields or ()
     ]
     variables = tuple(argument.name for argument in kernel.globals)
-    declared = flattened((*(kernel.args or ()), *kernel.globals))
-    takes_struct = kernel.args is None or any(isinstance(one, Struct) and one.fields is None for one in declared)
-    return Entry(expression, tuple(fields), (sizeof,) if sizeof else (), variables, "values" if takes_struct else "")
+    return Entry(expression, tuple(fields), (sizeof,) if sizeof else (), variables, _members_needed(kernel))
+
+
+def _members_needed(kernel: Kernel) -> Literal["", "values", "pointees"]:
+    arguments = declared(kernel)
+    if any(isinstance(one, Array) and one.records for one in arguments):
+        return "pointees"
+    by_value = kernel.args is None or any(isinstance(one, Struct) and one.fields is None for one in arguments)
+    return "values" if by_value else ""
 
 
 def axis_records(kernel: Kernel) -> list[AxisRecord]:
@@ -101,6 +107,8 @@ def _outline(call: Mapping[str, Any]) -> list[tuple[object, ...]]:
             slot["kind"],
             slot.get("role"),
             slot.get("optional"),
+            slot.get("records"),
+            slot.get("host"),
             slot.get("default"),
             position < call["positional"],
         )

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rtcbuild.compilers.jobs import CType, Function
 from rtcbuild.lower import agreement
 from rtcbuild.lower.assembler import Operand, real_text
 from rtcbuild.lower.inferred import ANY
-from rtcbuild.lower.interface import Number
+from rtcbuild.lower.interface import Number, record_size
 from rtcbuild.lower.reals import RealExpressions, bits_of
 from rtcbuild.lower.tensor_maps import stage_tensor_map
 from rtcbuild.runtime import dtypes
@@ -20,6 +20,8 @@ from rtcbuild.spec import expressions
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Argument, Array, Expr, Layout, Scalar, Struct, TensorMap
 from rtcbuild.spec.values import Labelled
+
+_EXPONENT = "float8_e8m0fnu"
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,12 @@ class Parameters:
 
     @property
     def structs(self) -> dict[str, CType]:
-        """The types of the structs that the caller fills."""
+        """The types of the structs that the caller fills, and of the arrays of them."""
         return {
-            name: destination.ctype
+            name: _one_struct(destination)
             for name, destination in self.destinations.items()
-            if isinstance(destination.argument, Struct) and destination.argument.fields is None
+            if (isinstance(destination.argument, Struct) and destination.argument.fields is None)
+            or (isinstance(destination.argument, Array) and destination.argument.records)
         }
 
     def dtype(self, argument: Argument) -> str | None:
@@ -56,7 +59,12 @@ class Parameters:
         if not isinstance(argument, Array | Scalar):
             return None
         is_any = self._values.interface.kernel.args is None and argument.dtype.text == ANY
-        return None if is_any else self._values.dtype(argument.dtype)
+        dtype = None if is_any else self._values.dtype(argument.dtype)
+        if dtype == "float4_e2m1fn_x2" and isinstance(argument, Scalar):
+            raise error(
+                argument.at, f"a {dtype} is two numbers, so {quote(argument.name)} cannot be one; declare it 'struct'"
+            )
+        return dtype
 
     def accepted(self, array: Array) -> list[str]:
         """Return the dtypes that an array may have, or none if any will do."""
@@ -128,11 +136,17 @@ class Parameters:
         for argument, (symbol, ctype) in zip(self._values.interface.kernel.globals, function.variables, strict=True):
             if isinstance(argument, Array) and ctype.kind != "pointer":
                 agreement.check_contents(argument, self._values.dtype(argument.dtype), ctype, self._variant)
-                self._check_room(argument, ctype)
+                self._check_room(self._measured(argument, ctype), ctype)
                 yield Destination(argument, ctype, None, symbol)
             else:
                 offset = self._code.reserve(ctype.size, _alignment(argument, ctype))
                 yield self._checked(Destination(argument, ctype, offset, symbol), nested=True)
+
+    def _measured(self, array: Array, ctype: CType) -> Array:
+        """Give an array's structs their compiled size, and return the array as the launcher sees it."""
+        if array.records:
+            self._values.fix(record_size(array), ctype.element_size or ctype.size)
+        return self._values.interface.arrays[array.name]
 
     def _check_room(self, array: Array, ctype: CType) -> None:
         """An array whose size the build knows must fit its variable. Any other is checked at the call."""
@@ -149,6 +163,8 @@ class Parameters:
                 argument.at, f"only a parameter can be filled field by field; declare {quote(argument.name)} 'struct'"
             )
         agreement.check_type(argument, self.dtype(argument), destination.ctype, self._variant)
+        if isinstance(argument, Array):
+            self._measured(argument, destination.ctype)
         return destination
 
     def _pack_from_slot(self, scalar: Scalar, source: str, offset: int) -> None:
@@ -211,6 +227,12 @@ class Parameters:
             )
 
 
+def _one_struct(destination: Destination) -> CType:
+    ctype = destination.ctype
+    is_array = isinstance(destination.argument, Array) and ctype.kind != "struct"
+    return replace(ctype, kind="struct", size=ctype.element_size or ctype.size) if is_array else ctype
+
+
 def _alignment(argument: Argument, ctype: CType) -> int:
     return 128 if isinstance(argument, TensorMap) or ctype.align >= 64 else max(ctype.align, 8)
 
@@ -221,6 +243,10 @@ def _holds(dtype: str, number: Number) -> bool:
         return isinstance(number, int) and number in row.bounds
     if isinstance(number, complex) and row.kind != "complex":
         return False
+    if dtype == _EXPONENT:
+        return math.isnan(number.real) or (
+            1 / row.largest <= number.real <= row.largest and math.frexp(number.real)[0] == 0.5
+        )
     parts = (number.real, number.imag)
     return all(not abs(part) > row.largest or (row.has_infinity and math.isinf(part)) for part in parts)
 
@@ -240,4 +266,6 @@ def _range_text(dtype: str) -> str:
         return "True or False"
     if row.is_integer:
         return f"an integer from {row.bounds[0]} to {row.bounds[-1]} ({dtype})"
+    if dtype == _EXPONENT:
+        return f"a power of two from 2**-127 to 2**127 ({dtype})"
     return f"a {'real ' * (row.kind != 'complex')}number from {-row.largest:g} to {row.largest:g} ({dtype})"

@@ -86,6 +86,11 @@ def _check_kind(interface: Interface, code: Assembler, position: int, slot: Slot
 
 def _check_array(code: Assembler, slot: int, array: Array) -> None:
     name = array.name
+    if array.records:  # Before the rank, which means little for any other dtype.
+        message = (
+            f"'{name}' is {{v{slot}}}, and must be an array of records, or their bytes as uint8{shape_text(array)}"
+        )
+        code.emit("CHECK_DTYPE", slot, 1 << dtypes.CODES["uint8"], message=message)
     if array.dims is not None and not (len(array.dims) == 1 and array.dims[0].starred):
         starred = any(dim.starred for dim in array.dims)
         least = len(array.dims) - starred

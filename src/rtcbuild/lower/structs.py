@@ -12,16 +12,16 @@ _Member = tuple[str, int, int, int, "str | list[_Member]"]
 
 
 def fields_text(structs: Mapping[str, CType]) -> str:
-    """Describe, by argument, the structs that a caller fills."""
-    known = {name: members for name, ctype in structs.items() if (members := _members(ctype))}
+    """Describe, by argument, the size and the members of one struct."""
+    known = {name: _described(ctype) for name, ctype in structs.items()}
     return json.dumps(known, separators=(",", ":")) if known else ""
 
 
-def _members(ctype: CType) -> list[_Member]:
-    if ctype.dtype is None and ctype.kind != "array":
-        return [found for member in ctype.members if (found := _member(*member))]
+def _described(ctype: CType) -> tuple[int, list[_Member]]:
     whole = _member("", 0, ctype)
-    return [whole] if whole else []
+    if whole is None:
+        return ctype.size, []
+    return ctype.size, whole[4] if isinstance(whole[4], list) and whole[2] == 1 else [whole]
 
 
 def _member(name: str, offset: int, ctype: CType) -> _Member | None:
@@ -33,6 +33,5 @@ def _member(name: str, offset: int, ctype: CType) -> _Member | None:
         lane = size // ctype.lanes
         inner = [(letter, n * lane, 1, lane, ctype.dtype) for n, letter in enumerate("xyzw"[: ctype.lanes])]
     elif ctype.dtype:
-        # An array of bytes is room for anything.
-        inner = "" if ctype.kind == "array" and size == 1 else "char" if ctype.char else ctype.dtype
+        inner = "char" if ctype.char else ctype.dtype
     return (name, offset, ctype.size // size, size, inner) if inner and size else None

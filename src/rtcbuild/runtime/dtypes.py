@@ -10,10 +10,10 @@ class ElementType:
 
     `cxx` is its name in a template, with no space in it so that `T(v)` is a cast, and `header` declares that name.
     `largest` is the largest finite value of a float, or of a part of a complex number. `tolerance` is the relative
-    error that `rtcbuild test` allows by default.
+    error that `rtcbuild test` allows by default. `format` is the first bundle format that has it.
     """
 
-    __slots__ = ("cxx", "has_infinity", "header", "kind", "largest", "name", "on_amd", "size", "tolerance")
+    __slots__ = ("cxx", "format", "has_infinity", "header", "kind", "largest", "name", "on_amd", "size", "tolerance")
 
     def __init__(
         self,
@@ -27,11 +27,12 @@ class ElementType:
         *,
         has_infinity: bool = True,
         on_amd: bool = True,
+        format: int = 1,
     ) -> None:
         self.name, self.kind, self.size = name, kind, size
         self.cxx, self.header = cxx, header
         self.largest, self.tolerance = largest, tolerance
-        self.has_infinity, self.on_amd = has_infinity, on_amd
+        self.has_infinity, self.on_amd, self.format = has_infinity, on_amd, format
 
     @property
     def is_integer(self) -> bool:
@@ -76,6 +77,12 @@ _ROWS = (
     ElementType("complex128", "complex", 16, "cuda::std::complex<double>", _COMPLEX, _FLOAT64_MAX, 1e-12, on_amd=False),
     ElementType("float8_e4m3fn", "float", 1, "__nv_fp8_e4m3", _FP8, 448, 0.125, has_infinity=False, on_amd=False),
     ElementType("float8_e5m2", "float", 1, "__nv_fp8_e5m2", _FP8, 57344, 0.25, on_amd=False),
+    # Only an exponent: the powers of two from 2**-127, and NaN.
+    ElementType(
+        "float8_e8m0fnu", "float", 1, "__nv_fp8_e8m0", _FP8, 2.0**127, has_infinity=False, on_amd=False, format=2
+    ),
+    # One element is two numbers.
+    ElementType("float4_e2m1fn_x2", "float", 1, "__nv_fp4x2_e2m1", "cuda_fp4.h", 6, on_amd=False, format=2),
 )
 TYPES = {row.name: row for row in _ROWS}
 NAMES = tuple(TYPES)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 
 from rtcbuild.runtime import dtypes
+from rtcbuild.runtime import special_arrays as special
 from rtcbuild.runtime.arguments import blamed, refuse_as_array
 from rtcbuild.runtime.device import is_capturing, keep_until_done, order, wait_for
 from rtcbuild.runtime.errors import ArgumentError, DriverError
@@ -19,7 +20,7 @@ from rtcbuild.runtime.streams import as_stream
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
     from rtcbuild.runtime._launcher import Description
@@ -43,15 +44,30 @@ class Borrowed:
 class _Operand:
     """An array of the call, and what is known of it before a stream is chosen. -1 is any device."""
 
-    def __init__(self, position: int, name: str, array: Any, written: bool) -> None:
-        self.position, self.name, self.array, self.written = position, name, array, written
+    def __init__(self, position: int, slot: Mapping[str, Any], array: Any) -> None:
+        self.position, self.name, self.written = position, slot["name"], slot["role"] != "in"
         self.how, self.library, _ = library_for(type(array))
         self.is_numpy = isinstance(array, getattr(sys.modules.get("numpy"), "ndarray", ()))
+        self.record = special.record_dtype(array, slot)
         self.description: Description | None = None
         self.device = -1
         self.stream: int | None = None
+        self.may_be_pinned = bool(slot.get("host")) and special.is_on_host(array)
+        self.can_be_copied = self.is_numpy
+        if self.may_be_pinned and not self.is_numpy and self.how != TORCH:
+            import numpy
+
+            array, self.is_numpy, self.library = numpy.from_dlpack(array), True, None
+        self.array = special.as_bytes(array) if self.is_numpy and self.record is not None else array
         if self.is_numpy:
-            self.description = _describe_numpy(array)
+            self.description = _describe_numpy(self.array)
+        elif self.may_be_pinned:
+            self.description = special.describe_host_tensor(array)
+        elif self.record is not None:
+            interface = array.__cuda_array_interface__
+            self.description = _describe_interface(special.interface_of_bytes(interface))
+            self.device = self._own_device(self.library) if self.library else self.description[2]
+            self.stream = self.library.current_stream(self.device) if self.library else interface.get("stream")
         elif self.library:
             self.device = self._own_device(self.library)
             self.stream = self.library.current_stream(self.device)
@@ -67,16 +83,20 @@ class _Operand:
     def _own_device(self, library: Library) -> int:
         if self.how in (DESCRIBED, TORCH):
             return library.describe(self.array)[2]
-        return int(self.array.data.device_id if self.how == CUPY else self.array.__dlpack_device__()[1])
+        if self.how == CUPY:
+            return int(self.array.data.device_id)
+        place, device = map(int, self.array.__dlpack_device__())
+        launcher.check_place(place)
+        return device
 
 
 def call_with_foreign_arrays(
-    function: Callable[..., Any], call: Call, values: Sequence[object], keywords: Sequence[str], *, dry: bool
+    kernel: Any, call: Call, values: Sequence[object], keywords: Sequence[str], *, dry: bool
 ) -> Any:
     count = len(values) - len(keywords)
     names = [*call.names[:count], *keywords]
     operands = [
-        _named(call, name, lambda: _Operand(position, name, value, call.by_name[name]["role"] != "in"))  # noqa: B023
+        _named(call, name, lambda: _Operand(position, call.by_name[name], value))  # noqa: B023
         for position, (name, value) in enumerate(zip(names, values, strict=True))
         if call.by_name.get(name, {}).get("kind") == "array" and value is not None and not isinstance(value, bool)
     ]
@@ -85,19 +105,26 @@ def call_with_foreign_arrays(
     if not dry and any(operand.how == TORCH for operand in operands) and torch_library().is_watched():
         from rtcbuild.runtime.torch_watched import call_in_sight
 
-        return call_in_sight(function, call, names, values)
+        return call_in_sight(kernel, call, names, values)
     launch = _Launch(call, operands, None if given is None else _named(call, "stream", lambda: as_stream(given)))
 
     replaced = list(values)
     for operand, borrowed in launch.borrow(dry):
         replaced[operand.position] = borrowed
     arguments = {**dict(zip(keywords, replaced[count:], strict=True)), "stream": launch.stream}
-    result = function(*replaced[:count], **arguments)
-    if dry:
-        return result
+    records = special.RecordArrays(call, {one.name: one.record for one in operands})
+    if dry or records.are_needed:
+        plan = kernel._explain(*replaced[:count], **arguments)
+        records.check(plan.image._program)
+        if dry:
+            return plan
+    result = kernel(*replaced[:count], **arguments)
     launch.finish()
     originals = {id(stand_in): value for stand_in, value in zip(replaced, values, strict=True)}
-    outputs = [originals[id(one)] if id(one) in originals else launch.hand_over(one) for one in _listed(result)]
+    outputs = [
+        originals[id(one)] if id(one) in originals else records.typed(position, launch.hand_over(one))
+        for position, one in enumerate(_listed(result))
+    ]
     return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 
@@ -131,6 +158,9 @@ class _Launch:
             if device != self.device:
                 where = f"{name} is on device {device}, but {placed[0][0]} is on device {self.device}"
                 raise ArgumentError(f"{call.kernel}(): {where}; move them to one device")
+        for operand in operands:
+            if operand.may_be_pinned:
+                _named(call, operand.name, lambda: self._pin(operand))  # noqa: B023
         streams = [operand.stream for operand in operands if operand.stream is not None]
         # Whichever array comes first, a capture gets the launch.
         streams.sort(key=lambda handle: not is_capturing(self.device, handle))
@@ -142,7 +172,7 @@ class _Launch:
                 raise ArgumentError(f"{call.kernel}(): {error}") from None
         # With `stream=`, the order against a library's current stream is the caller's to keep, as in any other call.
         self._others = {o.stream for o in operands if o.stream is not None and not (stream and o.library)}
-        self._model = next((operand for operand in operands if not operand.is_numpy), operands[0])
+        self._model = min(operands, key=lambda operand: (operand.is_numpy, operand.may_be_pinned))
         self._borrowed: list[tuple[_Operand, Borrowed]] = []
         on_host = [operand.name for operand in operands if operand.is_numpy]
         if on_host and is_capturing(self.device, self.stream):
@@ -151,20 +181,32 @@ class _Launch:
                 "captured cannot; pass an array on the GPU"
             )
 
+    def _pin(self, operand: _Operand) -> None:
+        """Let the kernel use an array on the host in place, if the GPU can reach it. NumPy's are otherwise copied."""
+        assert operand.description is not None
+        address = special.address_on_gpu(self.device, operand.description)
+        if address is not None:
+            operand.description, operand.can_be_copied = (address, *operand.description[1:]), False
+        elif not operand.can_be_copied:
+            raise ArgumentError("is in pageable memory on the cpu, which the GPU cannot reach; pin it, or move it")
+        if operand.library:
+            operand.stream = operand.library.current_stream(self.device)
+
     def borrow(self, dry: bool) -> list[tuple[_Operand, Borrowed]]:
-        model, stream, kernel = self._model, self.stream, self._call.kernel
+        model, stream, kernel, device = self._model, self.stream, self._call.kernel, self.device
 
         def allocate(request: Request) -> object:
             if model.library:
-                return model.library.allocate(model.array, request)
+                like = model.array.new_empty(0, device=f"cuda:{device}") if model.may_be_pinned else model.array
+                return model.library.allocate(like, request)
             _check_width(kernel, model.array, dtypes.NAMES[request[1]])
             return DeviceArray._allocate(request)
 
         for other in () if dry else self._others:
             order(self.device, other, stream)
-        staged = self._stage([operand for operand in self._operands if operand.is_numpy], dry)
+        staged = self._stage([operand for operand in self._operands if operand.can_be_copied], dry)
         for operand in self._operands:
-            if operand.library:
+            if operand.library and operand.description is None:
                 continue
             owner: object = operand.array
             if operand.description is None:
@@ -182,7 +224,9 @@ class _Launch:
         for other in self._others:
             order(self.device, self.stream, other)
         for operand, borrowed in self._borrowed:
-            if operand.is_numpy and operand.written:
+            if operand.how == TORCH and operand.written:
+                torch_library().mark_written(operand.array)
+            elif operand.can_be_copied and operand.written:
                 address, *_, strides = borrowed._description
                 copy_out(operand.array, self.device, address, strides or (), self.stream)
         if any(operand.is_numpy for operand in self._operands):
@@ -252,7 +296,7 @@ def _describe_numpy(array: Any) -> Description:
     if hasattr(array, "mask"):
         raise ArgumentError("is a masked array, and a kernel would not see the mask; pass .filled()")
     strides = _in_elements(array.shape, array.strides, array.itemsize or 1)
-    return 0, OWN.dtype_code(array.dtype), -1, not array.flags.writeable, array.shape, strides
+    return array.ctypes.data, OWN.dtype_code(array.dtype), -1, not array.flags.writeable, array.shape, strides
 
 
 def _describe_interface(interface: dict[str, Any]) -> Description:

@@ -140,7 +140,7 @@ class Kernel(Launcher):
     def _indirectly(self, values: tuple[object, ...], keywords: tuple[str, ...] | None, dry: bool) -> Any:
         from rtcbuild.runtime.foreign import call_with_foreign_arrays
 
-        return call_with_foreign_arrays(self._explain if dry else self, self._call, values, keywords or (), dry=dry)
+        return call_with_foreign_arrays(self, self._call, values, keywords or (), dry=dry)
 
 
 def make_kernel(opened: OpenBundle, name: str, pins: Mapping[str, object], arch: str | None) -> Kernel:

@@ -30,14 +30,24 @@ TYPESTRS = {
 }
 
 
-def numpy_dtype(name: str) -> Any:
+def is_record(dtype: object) -> bool:
+    """Say whether this is one of NumPy's structured dtypes, or its opaque bytes."""
+    return str(getattr(dtype, "name", "")).startswith(("void", "record"))
+
+
+def numpy_dtype(name: Any) -> Any:
+    """Return NumPy's dtype for a `DeviceArray`'s. Pairs of 4-bit floats, which it lacks, are bytes."""
     import numpy
 
-    if name not in TYPESTRS:
+    if name == "float4_e2m1fn_x2":
+        return numpy.dtype("uint8")
+    if isinstance(name, str) and name not in TYPESTRS:
         try:
-            import ml_dtypes  # noqa: F401  (It teaches NumPy the names bfloat16 and float8.)
-        except ImportError:
-            raise ArgumentError(f"NumPy and CuPy have no {name} of their own; install ml_dtypes") from None
+            import ml_dtypes
+
+            return numpy.dtype(getattr(ml_dtypes, name))
+        except (ImportError, AttributeError):
+            raise ArgumentError(f"NumPy and CuPy have no {name} of their own; install or upgrade ml_dtypes") from None
     return numpy.dtype(name)
 
 
@@ -117,7 +127,13 @@ def _shape(shape: Any) -> tuple[int, ...]:
     return sizes
 
 
-def _dtype(dtype: object) -> str:
+def _itemsize(dtype: Any) -> int:
+    return dtypes.SIZES[dtype] if isinstance(dtype, str) else int(dtype.itemsize)
+
+
+def _dtype(dtype: Any) -> Any:
+    if is_record(dtype) and dtype.itemsize and dtype.isnative and not dtype.hasobject:
+        return dtype
     name = dtypes.canonical(dtype)
     if name is None:
         raise ArgumentError(
@@ -127,14 +143,14 @@ def _dtype(dtype: object) -> str:
 
 
 class DeviceArray:
-    """An array on a GPU, not initialised. `dtype` is NumPy's name for it, and `strides` count elements."""
+    """An array on a GPU, not initialised. `dtype` is NumPy's name, or a record dtype. `strides` count elements."""
 
     _rtcbuild_library = OWN
 
     def __init__(self, shape: int | Sequence[int], dtype: object, device: int | Device | None = None) -> None:
         sizes, name = _shape(shape), _dtype(dtype)
         self.device = device if isinstance(device, Device) else Device(device)
-        self._memory: Allocation | Variable = Allocation(self.device.index, math.prod(sizes) * dtypes.SIZES[name])
+        self._memory: Allocation | Variable = Allocation(self.device.index, math.prod(sizes) * _itemsize(name))
         self._place(self._memory.handle, name, sizes, dense_strides(sizes))
 
     @staticmethod
@@ -142,11 +158,12 @@ class DeviceArray:
         shape, code, device, _ = request
         return DeviceArray(shape, dtypes.NAMES[code], device)
 
-    def _place(self, address: int, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
+    def _place(self, address: int, dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
         self.ptr, self.dtype, self.shape, self.strides = address, dtype, shape, strides
         self.size = math.prod(shape)
-        self.nbytes = self.size * dtypes.SIZES[dtype]
-        self._description: Description = (address, dtypes.CODES[dtype], self.device.index, False, shape, strides)
+        self.nbytes = self.size * _itemsize(dtype)
+        code = dtypes.CODES.get(dtype, -1)  # The launcher refuses records, and so hands them to foreign.py.
+        self._description: Description = (address, code, self.device.index, False, shape, strides)
 
     def numpy(self) -> Any:
         """Wait for the work that is queued, and return a copy."""
@@ -162,7 +179,7 @@ class DeviceArray:
         # A bundle does not know a variable's type, so its bytes take any array of their size.
         is_untyped = isinstance(self._memory, Variable) and self.dtype == "uint8" and host.nbytes == self.nbytes
         is_untyped = is_untyped and host.dtype.isnative and not host.dtype.hasobject
-        if (host.shape, str(host.dtype)) != (self.shape, self.dtype) and not is_untyped:
+        if (host.shape, host.dtype) != (self.shape, numpy_dtype(self.dtype)) and not is_untyped:
             raise ArgumentError(f"copy_from(): the array is {host.dtype} of shape {host.shape}, and this is {self!r}")
         self._check_dense("copy_from")
         copy_in(self.device.index, self.ptr, host.ctypes.data, self.nbytes, 0)
@@ -187,8 +204,8 @@ class DeviceArray:
     ) -> DeviceArray:
         """Return another array over the same memory. `strides` and `offset` count elements of its dtype."""
         name = self.dtype if dtype is None else _dtype(dtype)
-        size = dtypes.SIZES[name]
-        alike = shape is None and size == dtypes.SIZES[self.dtype]
+        size = _itemsize(name)
+        alike = shape is None and size == _itemsize(self.dtype)
         if strides is None and not alike:
             self._check_dense("view")
         sizes = self.shape if alike else _shape(self.nbytes // size - offset if shape is None else shape)
@@ -219,6 +236,8 @@ class DeviceArray:
     ) -> object:
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError("a DeviceArray is shared where it is, and never copied; use .numpy()")
+        if is_record(self.dtype):
+            raise BufferError('DLPack has no records; use .view(dtype="uint8")')
         if stream is not None and stream != -1:
             order(self.device.index, 0, stream)
         return launcher.make_capsule(self, self._description, max_version is not None and max_version[0] >= 1)
@@ -228,13 +247,14 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self.dtype not in TYPESTRS:
+        record = {"typestr": self.dtype.str, "descr": self.dtype.descr} if is_record(self.dtype) else None
+        if not record and self.dtype not in TYPESTRS:
             raise AttributeError(f"__cuda_array_interface__ has no name for {self.dtype}; use DLPack")
-        steps = tuple(stride * dtypes.SIZES[self.dtype] for stride in self.strides)
+        steps = tuple(stride * _itemsize(self.dtype) for stride in self.strides)
         return {
             "version": 3,
             "shape": self.shape,
-            "typestr": TYPESTRS[self.dtype],
+            **(record or {"typestr": TYPESTRS[self.dtype]}),
             "data": (self.ptr if self.size else 0, False),
             "strides": None if _is_dense(self.shape, self.strides) else steps,
             "stream": 1,

@@ -9,47 +9,77 @@ from __future__ import annotations
 import json
 import math
 import sys
+from functools import lru_cache
 
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.errors import ArgumentError, BundleError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
+    from collections.abc import Callable, Iterator, Mapping, Sequence
     from typing import Any
 
     Field = tuple[str, int, str]  # One number: its path, such as `corners[1].x`, its offset and its dtype.
 
-_MOST_REMEMBERED = 1024
 _MOST_SHOWN = 16
 _MOST_FIELDS = 1 << 16
-# By compiled fields, argument and type: the offsets of the bytes whose top bit must be clear.
-_accepted: dict[tuple[str, str, object], list[tuple[str, int]]] = {}
+_AS_NUMPY = {"pointer": "uint64", "char": "int8"}
 
 
 def check_structs(kernel: str, compiled: str, given: Mapping[str, Any]) -> None:
     """`compiled` is the text that the chosen image's program has for its structs. The launcher calls this."""
     for name, value in given.items():
-        try:
-            _check(compiled, name, value)
-        except ArgumentError as error:
-            raise ArgumentError(f"{kernel}(): '{name}' {error}") from None
+        is_numpy = hasattr(getattr(value, "dtype", None), "fields")
+        kind: Any = (value.dtype, value.shape) if is_numpy else type(value)
+        for path, offset in _checked(kernel, compiled, name, kind):
+            if (value.tobytes() if is_numpy else bytes(value))[offset] & 0x80:
+                raise ArgumentError(
+                    f"{kernel}(): '{name}' has a value in {path} that changes sign in the compiled struct; "
+                    "give it the struct's type"
+                )
 
 
-def _check(compiled: str, name: str, value: Any) -> None:
-    is_numpy = hasattr(getattr(value, "dtype", None), "fields")
-    key = (compiled, name, (value.dtype, value.shape) if is_numpy else type(value))
-    if key not in _accepted:
-        found = _numpy_fields(value.dtype, value.shape) if is_numpy else _ctypes_fields(type(value))
-        signs = _compare(_compiled_fields(compiled, name), list(found), is_numpy)
-        if len(_accepted) >= _MOST_REMEMBERED:
-            _accepted.clear()
-        _accepted[key] = signs
-    for path, offset in _accepted.get(key, ()):
-        if (value.tobytes() if is_numpy else bytes(value))[offset] & 0x80:
-            raise ArgumentError(
-                f"has a value in {path} that changes sign in the compiled struct; use the struct's type"
-            )
+def check_records(kernel: str, compiled: str, name: str, dtype: Any) -> None:
+    """Check the NumPy dtype of an array of structs. Its values may be on the GPU, so the signs must agree too."""
+    for path, _ in _checked(kernel, compiled, name, (dtype, ())):
+        raise ArgumentError(f"{kernel}(): '{name}' has {path} with the other sign than the compiled struct; change it")
+
+
+@lru_cache(maxsize=256)
+def compiled_structs(program: str) -> str:
+    """Return the text that an image's program has for its structs."""
+    from rtcbuild.runtime.instructions import OPS
+
+    _, code, messages, *_ = json.loads(program)
+    return next(str(messages[text]) for op, text, *_ in code if op == OPS["COMMIT"][0])
+
+
+def record_layout(compiled: str, name: str, numpy_dtype: Callable[[str], Any]) -> dict[str, Any]:
+    """Return a compiled struct as `numpy.dtype` takes it. Of a union it has the first member."""
+
+    def layout(size: int, members: Sequence[Any]) -> dict[str, Any]:
+        found: dict[str, Any] = {"names": [], "formats": [], "offsets": [], "itemsize": size}
+        end = 0
+        for member, offset, count, each, inner in members:
+            if offset >= end:
+                one = numpy_dtype(_AS_NUMPY.get(inner, inner)) if isinstance(inner, str) else layout(each, inner)
+                found["names"].append(member or "value")
+                found["formats"].append((one, count) if count > 1 else one)
+                found["offsets"].append(offset)
+                end = offset + count * each
+        return found
+
+    return layout(*json.loads(compiled)[name])
+
+
+@lru_cache(maxsize=1024)
+def _checked(kernel: str, compiled: str, name: str, kind: Any) -> list[tuple[str, int]]:
+    """`kind` is a ctypes class, or NumPy's dtype and shape. Return the bytes whose top bit must be clear."""
+    try:
+        found = _numpy_fields(*kind) if isinstance(kind, tuple) else _ctypes_fields(kind)
+        return _compare(_compiled_fields(compiled, name), list(found), isinstance(kind, tuple))
+    except ArgumentError as error:
+        raise ArgumentError(f"{kernel}(): '{name}' {error}") from None
 
 
 def _compare(compiled: Sequence[Field], given: Sequence[Field], is_numpy: bool) -> list[tuple[str, int]]:
@@ -96,11 +126,11 @@ def _kind(dtype: str) -> str:
 def _compiled_fields(compiled: str, name: str) -> list[Field]:
     try:
         fields = []
-        for field in _stored_fields(json.loads(compiled or "{}").get(name, ()), "", 0):
+        for field in _stored_fields(json.loads(compiled or "{}").get(name, (0, ()))[1], "", 0):
             fields.append(field)
             if len(fields) == _MOST_FIELDS:
                 break
-    except (ValueError, TypeError, AttributeError, RecursionError):
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         raise BundleError(f"the fields of {name!r} are malformed; build the bundle again") from None
     return fields
 
@@ -108,6 +138,8 @@ def _compiled_fields(compiled: str, name: str) -> list[Field]:
 def _stored_fields(members: Any, prefix: str, start: int) -> Iterator[Field]:
     """Each member is its name, offset, count and size, and then a dtype or its own members."""
     for name, offset, count, size, inner in members:
+        if isinstance(inner, str) and _are_bytes(inner, count):
+            continue
         for path, at in _elements(_joined(prefix, str(name)), start + int(offset), min(count, _MOST_FIELDS), int(size)):
             yield from _numbers(path, at, inner) if isinstance(inner, str) else _stored_fields(inner, path, at)
 
@@ -156,6 +188,7 @@ def _ctypes_dtype(ctypes: Any, kind: Any, path: str) -> str | None:
 
 
 def _are_bytes(dtype: str, count: int) -> bool:
+    """An array of bytes is room for anything."""
     return count > 1 and dtype in ("uint8", "int8", "char")
 
 

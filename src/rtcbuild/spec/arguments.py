@@ -31,7 +31,7 @@ from rtcbuild.spec.model import (
 from rtcbuild.spec.naming import check_name
 from rtcbuild.spec.nodes import Leaf, Node, Table
 
-ARGUMENT_KEYS = ("type", "align", "alias", "reinterpret")
+ARGUMENT_KEYS = ("type", "align", "alias", "reinterpret", "host")
 TENSORMAP_KEYS = (
     "tensormap",
     "box",
@@ -60,6 +60,38 @@ def read_arguments(node: Node | None, section: str) -> tuple[Argument, ...]:
         if section == "inputs" and not isinstance(argument, Array | Scalar):
             raise error(argument.at, f"'inputs' holds only arrays and scalars; move {quote(argument.name)} to 'args'")
     return arguments
+
+
+def with_special_types(kernel: Kernel) -> Kernel:
+    """Read `struct[n]` and `handle`. Neither word is reserved, so an axis or a let of that name keeps its meaning."""
+    taken = {*kernel.lets, *(axis.name for axis in kernel.axes)}
+
+    def is_word(dtype: Expr, word: str) -> bool:
+        return dtype.text.lower() == word and dtype.text not in taken
+
+    def read(one: Argument) -> Argument:
+        if isinstance(one, Struct) and one.fields:
+            return replace(one, fields=tuple(Field(field.path, read(field.argument)) for field in one.fields))
+        if isinstance(one, Scalar) and is_word(one.dtype, "handle"):
+            return replace(one, dtype=parse("uint64", one.at), handle=True)
+        if isinstance(one, Array) and is_word(one.dtype, "struct"):
+            _check_records(one, kernel)
+            return replace(one, dtype=parse("uint8", one.at), records=True)
+        return one
+
+    args = None if kernel.args is None else tuple(map(read, kernel.args))
+    return replace(kernel, args=args, inputs=tuple(map(read, kernel.inputs)), globals=tuple(map(read, kernel.globals)))
+
+
+def _check_records(array: Array, kernel: Kernel) -> None:
+    for is_wrong, advice in (
+        (array in kernel.inputs, "takes its type from the parameter that it fills; move it to 'args'"),
+        (array.dims is None, "needs sizes; for any shape write struct[*n]"),
+        (array.strided, "must be contiguous; remove 'strided'"),
+        (array.reinterpret, "has the parameter's own type; remove 'reinterpret'"),
+    ):
+        if is_wrong:
+            raise error(array.at, f"the array of structs {quote(array.name)} {advice}")
 
 
 def flattened(arguments: Iterable[Argument]) -> Iterator[Argument]:
@@ -92,8 +124,12 @@ def _argument(name: str, node: Node, at: Location) -> Argument:
         return argument
     if not isinstance(argument, Array):
         raise error(at, f"{quote(next(iter(found)))} applies to arrays, and {quote(name)} is not one; remove it")
+    host = nodes.flag(found.get("host"), "'host'")
+    if host and argument.role == "scratch":
+        raise error(at, f"the scratch array {quote(name)} is allocated on the GPU, so 'host' does not apply; remove it")
     return replace(
         argument,
+        host=host,
         align=nodes.optional_expression(found.get("align"), "'align'"),
         alias=tuple(nodes.text(item, "'alias'").strip() for item in nodes.items(found.get("alias"))),
         reinterpret=nodes.flag(found.get("reinterpret"), "'reinterpret'"),

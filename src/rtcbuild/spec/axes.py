@@ -43,7 +43,7 @@ def find_choice(axis: Axis, label: Label) -> Choice | None:
 
 def _axis(key: Leaf, node: Node, kind: Literal["dtype", "param", "tune"]) -> Axis:
     name = check_name(key.text, "an axis", key.at)
-    if kind == "dtype" and dtypes.canonical(name):
+    if kind == "dtype" and (dtype := dtypes.canonical(name)) and dtypes.TYPES[dtype].format == 1:
         advice = f"to label the values of an axis, write {{T: {{{name}: ...}}}}"
         raise error(key.at, f"a type axis cannot be called {quote(name)}, which is a dtype; {advice}")
     what = f"a value of {quote(name)}"

@@ -95,6 +95,8 @@ class Array(Argument):
     align: Expr | None = None
     alias: tuple[str, ...] = ()
     reinterpret: bool = False
+    host: bool = False
+    records: bool = False  # An array of structs. Its dtype is then uint8.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +104,7 @@ class Scalar(Argument):
     dtype: Expr
     default: bool | int | float | complex | None = None
     computed: Expr | None = None
+    handle: bool = False  # Its dtype is then uint64.
 
 
 @dataclass(frozen=True, kw_only=True)

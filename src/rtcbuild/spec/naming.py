@@ -15,7 +15,7 @@ TARGET_NAMES = ("cc", "arch")
 _RESERVED = {
     **dict.fromkeys(("stream", "grid", "block", "shared", "capability", "driver"), "it is a keyword of the call"),
     **dict.fromkeys((*TARGET_NAMES, *DEVICE_NAMES, "symbol", "true", "false"), "it is a built-in name"),
-    **dict.fromkeys(dtypes.NAMES, "it is a dtype"),
+    **dict.fromkeys((name for name, row in dtypes.TYPES.items() if row.format == 1), "it is a dtype"),
 }
 
 

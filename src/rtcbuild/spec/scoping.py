@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.targets import parse_targets
-from rtcbuild.spec.arguments import declared
+from rtcbuild.spec.arguments import declared, with_special_types
 from rtcbuild.spec.expressions import ARRAY_FUNCTIONS, ROUNDING, RealExpr, has_float_syntax, names
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Argument, Array, Axis, Expr, Kernel, Layout, Location, Scalar, Struct, TensorMap
@@ -23,6 +23,7 @@ def resolve(kernel: Kernel) -> Kernel:
 
     The expressions' trees are finished in place: a dtype's alias becomes NumPy's name, and a bare label a string.
     """
+    kernel = with_special_types(kernel)
     scope = Names(kernel)
     for expr in expressions_in(kernel):
         scope.check(expr)
@@ -36,13 +37,21 @@ def resolve(kernel: Kernel) -> Kernel:
 def build_time_lets(kernel: Kernel) -> dict[str, Expr]:
     """Return the lets that need nothing from a call, in order. A let that chooses a params axis is not one."""
     axes = {axis.name for axis in kernel.axes}
-    known = {*axes, *TARGET_NAMES, *dtypes.NAMES}
+    known = {*axes, *TARGET_NAMES, *dtype_names(kernel)}
     found = {}
     for name, expr in kernel.lets.items():
         if name not in axes and names(expr.tree) <= known:
             found[name] = expr
             known.add(name)
     return found
+
+
+def dtype_names(kernel: Kernel) -> frozenset[str]:
+    """Return the names that stand for dtypes in a kernel. The newer ones are not reserved, so it may have its own."""
+    arguments = declared(kernel)
+    sizes = (dim.size.text for one in arguments if isinstance(one, Array) for dim in one.dims or ())
+    own = (one.name for one in arguments if isinstance(one, Scalar))
+    return frozenset(dtypes.NAMES).difference(kernel.lets, sizes, own, (axis.name for axis in kernel.axes))
 
 
 def expressions_in(value: object) -> Iterator[Expr]:
@@ -123,6 +132,8 @@ class Names:
             ):
                 if name not in self.arrays:
                     raise ValueError(f"{function}() needs an array, not {quote(name)}{suggestion(name, self.arrays)}")
+                if function == "stride" and self.arrays[name].records:
+                    raise ValueError(f"{quote(name)} is an array of structs, which is contiguous; use its dimensions")
             case ast.Call(args=args):
                 children = args
             case ast.Attribute(value=ast.Name(id=name), attr=member) if name in self.axes:
@@ -197,7 +208,12 @@ class Names:
 
     def check_times(self, lets: Mapping[str, Expr]) -> None:
         """Check that nothing is asked for before it is known."""
-        early = {*self.axes, *TARGET_NAMES, *dtypes.NAMES, *build_time_lets(replace(self.kernel, lets=lets))}
+        early = {
+            *self.axes,
+            *TARGET_NAMES,
+            *dtype_names(self.kernel),
+            *build_time_lets(replace(self.kernel, lets=lets)),
+        }
         for expr in self.kernel.where:
             _refuse(expr, names(expr.tree) - early, "the call, and 'where' is decided by the build; use 'when'")
         for argument in self.arguments.values():
@@ -237,6 +253,10 @@ class Names:
         for argument in self.arguments.values():
             if isinstance(argument, Layout | TensorMap):
                 _check_known(argument.array, self.arrays, "an array of this kernel", argument.at)
+                if self.arrays[argument.array].records:
+                    raise error(
+                        argument.at, f"{quote(argument.array)} holds structs, and this needs an array of numbers"
+                    )
             elif isinstance(argument, Array):
                 for other in argument.alias:
                     others = [name for name in self.arrays if name != argument.name]

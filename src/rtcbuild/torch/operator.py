@@ -23,6 +23,7 @@ class Operator:
         parameters = parameters_of(kernel)
         self._outputs = [parameter.name for parameter in parameters if parameter.role == "out"]
         self._returned = [p.name for p in parameters if p.role == "out" and not is_mutated(p)]
+        self._may_be_pinned = {parameter.name for parameter in parameters if "host" in parameter.slot}
         self._arguments = arguments_of(parameters)
         self._device_keyword: str | None = None
         if not any(argument.type == "Tensor" and argument.required for argument in self._arguments):
@@ -71,7 +72,8 @@ class Operator:
         return given
 
     def _device(self, given: Mapping[str, Any]) -> Any:
-        devices = [value.device for value in given.values() if isinstance(value, torch.Tensor)]
+        tensors = {name: value for name, value in given.items() if isinstance(value, torch.Tensor)}
+        devices = [one.device for name, one in tensors.items() if not (one.is_cpu and name in self._may_be_pinned)]
         return devices[0] if devices else torch.device(given.get(self._device_keyword or "", "cuda"))
 
     def _allocate(self, given: Mapping[str, Any], device: Any, unknown: Callable[[str], Any]) -> dict[str, Any]:

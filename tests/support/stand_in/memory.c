@@ -177,6 +177,9 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdev
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
       *(unsigned*)value = CU_MEMORYTYPE_DEVICE;
       return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:  // So a NumPy view of a block stands for pinned memory.
+      *(CUdeviceptr*)value = address;
+      return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
       *(int*)value = block->context->index;
       return CUDA_SUCCESS;

@@ -3,6 +3,9 @@
 // It needs only C++11, and adds nothing to the output: hence enums, since NVRTC makes a variable of each constant.
 
 struct CUtensorMap_st;
+#ifdef __CUDA_FP8_TYPES_EXIST__
+struct __nv_fp8_e8m0;  // Defined from CUDA 12.8.
+#endif
 namespace rtcbuild { struct Layout; }
 
 namespace rtcb_probe {
@@ -10,7 +13,7 @@ namespace rtcb_probe {
 // These two are in the order of _KINDS and _FAMILIES in probes.py.
 enum { rtcb_scalar, rtcb_pointer, rtcb_array, rtcb_struct };
 enum { rtcb_other, rtcb_void, rtcb_layout, rtcb_tensormap, rtcb_char, rtcb_bool, rtcb_int, rtcb_uint, rtcb_float,
-       rtcb_bfloat, rtcb_complex, rtcb_e4m3, rtcb_e5m2 };
+       rtcb_bfloat, rtcb_complex, rtcb_e4m3, rtcb_e5m2, rtcb_e8m0, rtcb_e2m1x2 };
 
 template <long long...> struct rtcb_answer;
 template <class> struct rtcb_valid { typedef void rtcb_type; };
@@ -49,6 +52,10 @@ RTCB_IS(::__nv_bfloat162, rtcb_bfloat, 2, 2)
 #ifdef __CUDA_FP8_TYPES_EXIST__
 RTCB_IS(::__nv_fp8_e4m3, rtcb_e4m3, 1) RTCB_IS(::__nv_fp8x2_e4m3, rtcb_e4m3, 1, 2) RTCB_IS(::__nv_fp8x4_e4m3, rtcb_e4m3, 1, 4)
 RTCB_IS(::__nv_fp8_e5m2, rtcb_e5m2, 1) RTCB_IS(::__nv_fp8x2_e5m2, rtcb_e5m2, 1, 2) RTCB_IS(::__nv_fp8x4_e5m2, rtcb_e5m2, 1, 4)
+RTCB_IS(::__nv_fp8_e8m0, rtcb_e8m0, 1)
+#endif
+#ifdef __CUDA_FP4_TYPES_EXIST__
+RTCB_IS(::__nv_fp4x2_e2m1, rtcb_e2m1x2, 1)
 #endif
 
 #ifdef RTCB_TORCH_FLOATS

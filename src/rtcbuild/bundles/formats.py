@@ -1,0 +1,32 @@
+"""Which format a bundle must have: the oldest that can say all that it holds."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+
+from rtcbuild.runtime import dtypes
+from rtcbuild.runtime.instructions import OPS
+from rtcbuild.runtime.records import Image, KernelRecord
+
+_SLOT_FLAGS = {"records": 2, "handle": 2, "host": 2}
+_FORMS = [form for _, form in OPS.values()]
+
+
+def format_for(record: KernelRecord, images: Sequence[Image]) -> int:
+    """A slot's dtype is an expression, so it is the programs that show which dtypes a kernel uses."""
+    flags = (needed for slot in record.call.get("slots", ()) for flag, needed in _SLOT_FLAGS.items() if slot.get(flag))
+    used = {name for axis in record.axes for name in axis.dtypes}
+    used.update(name for program in {image._program for image in images} for name in _dtypes_in(program))
+    return max([1, *flags, *(dtypes.TYPES[name].format for name in used)])
+
+
+def _dtypes_in(program: str) -> Iterator[str]:
+    try:
+        for op, _, *operands in json.loads(program)[1]:
+            if op == OPS["CHECK_DTYPE"][0]:
+                yield from (name for name, code in dtypes.CODES.items() if operands[1] >> code & 1)
+            elif "d" in _FORMS[op]:
+                yield dtypes.NAMES[operands[_FORMS[op].index("d")]]
+    except (ValueError, TypeError, LookupError):  # A merge can be given anything. Every reader refuses such a program.
+        return
