@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from rtcbuild.runtime.calls import Call, label_of, matches
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 # By output: its dtype, and the sizes of each declared dimension, or None where only a launch knows them.
 _Outputs = dict[str, tuple[str, list[Any]]]
+_PLAIN = (type(None), type(...), bool, int, float, bytes)
 _UNLISTED_KEY = 1 << 32  # And up, for the labels that only a compiling store takes.
 
 
@@ -26,6 +28,7 @@ class ShapeFunction:
         self._call = Call(record)
         self._axes = {axis.name: axis for axis in record.axes}
         self._programs: dict[str, Mapping[str, list[str]]] = {}
+        self._remembered = lru_cache(maxsize=256, typed=True)(lambda *slots: self._answers(slots, ()))
 
     def outputs(self, given: Mapping[str, Any], unknown: Callable[[str], Any]) -> dict[str, tuple[list[Any], str]]:
         """Return the shape and dtype of each output to allocate. Raises ArgumentError for a call it cannot take.
@@ -34,6 +37,14 @@ class ShapeFunction:
         """
         unlisted: list[Label] = []
         slots = [self._filled(slot, given.get(slot["name"]), unlisted) for slot in self._call.slots]
+        if unlisted or not all(type(value) in _PLAIN for value in slots):
+            every = self._answers(slots, unlisted)
+        else:  # An operator without tensors asks at every call.
+            every = self._remembered(*slots)
+        return {name: self._agreed(name, [outputs[name] for outputs in every], unknown) for name in every[0]}
+
+    def _answers(self, slots: Sequence[Any], unlisted: Sequence[Label]) -> list[_Outputs]:
+        """Return the answers of the variants that may run."""
         keys = Evaluation(list(slots), self._arithmetic).run(self._record.call["select"]).keys
         # An axis that a symbol chooses is settled only if the outputs depend on it, since that specialises the trace.
         found = self._of_variants(slots, self._labels(keys, unlisted, settle=False))
@@ -41,8 +52,7 @@ class ShapeFunction:
             found = self._of_variants(slots, labels := self._labels(keys, unlisted, settle=True))
             if not found:
                 raise ArgumentError(f"there is no variant {variant_name(self._record.name, labels)}")
-        every = [outputs for answers in found.values() for outputs in answers.values()]
-        return {name: self._agreed(name, [outputs[name] for outputs in every], unknown) for name in every[0]}
+        return list({text: outputs for answers in found.values() for text, outputs in answers.items()}.values())
 
     def _filled(self, slot: Mapping[str, Any], value: Any, unlisted: list[Label]) -> Any:
         if slot["kind"] == "array" and isinstance(value, bool):
