@@ -144,9 +144,9 @@ def test_a_source_of_another_type_is_refused():
 
 
 def test_a_newer_format_is_refused_whatever_follows_its_number(path):
-    newer = Forgery.of(write(path).read_bytes()).sealed(version=2)
+    newer = Forgery.of(write(path).read_bytes()).sealed(version=3)
     for data in (newer, newer[:12] + bytes(100)):
-        with pytest.raises(BundleError, match=r"has bundle format 2.*up to format 1; upgrade"):
+        with pytest.raises(BundleError, match=r"has bundle format 3.*up to format 2; upgrade"):
             BundleFile(data)
 
 

@@ -21,7 +21,7 @@ from rtcbuild.runtime.errors import BundleError, import_lzma
 
 lzma: Any = import_lzma()
 
-FORMAT = 1
+FORMAT = 2  # The newest that can be read. formats.py says which one a bundle gets.
 MAGIC = b"\x89RTCB\r\n\x1a"  # A transfer that rewrites line ends or drops the eighth bit changes it.
 HEADER = struct.Struct("<8sIQII")  # Magic, format, and the index's offset, size and checksum.
 MAX_JSON_BYTES = 64 << 20

@@ -3,10 +3,11 @@
 
 #include "core.h"
 
-const uint8_t rtcb_dtype_sizes[RTCB_DTYPES] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 1, 1};
+const uint8_t rtcb_dtype_sizes[RTCB_DTYPES] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 1, 1, 1, 1};
 const char *const rtcb_dtype_names[RTCB_DTYPES] = {
     "bool",    "int8",     "int16",   "int32",   "int64",     "uint8",      "uint16",        "uint32",     "uint64",
-    "float16", "bfloat16", "float32", "float64", "complex64", "complex128", "float8_e4m3fn", "float8_e5m2"};
+    "float16", "bfloat16", "float32", "float64", "complex64", "complex128", "float8_e4m3fn", "float8_e5m2",
+    "float8_e8m0fnu", "float4_e2m1fn_x2"};
 
 /* No array spans more elements, so that sums of byte counts cannot overflow. */
 static const int64_t most_elements = INT64_C(1) << 56;

@@ -35,7 +35,7 @@ typedef enum {
   RTCBUILD_BOOL, RTCBUILD_INT8, RTCBUILD_INT16, RTCBUILD_INT32, RTCBUILD_INT64,
   RTCBUILD_UINT8, RTCBUILD_UINT16, RTCBUILD_UINT32, RTCBUILD_UINT64,
   RTCBUILD_FLOAT16, RTCBUILD_BFLOAT16, RTCBUILD_FLOAT32, RTCBUILD_FLOAT64, RTCBUILD_COMPLEX64, RTCBUILD_COMPLEX128,
-  RTCBUILD_FLOAT8_E4M3FN, RTCBUILD_FLOAT8_E5M2
+  RTCBUILD_FLOAT8_E4M3FN, RTCBUILD_FLOAT8_E5M2, RTCBUILD_FLOAT8_E8M0FNU, RTCBUILD_FLOAT4_E2M1FN_X2
 } rtcbuild_dtype;
 
 enum { RTCBUILD_MAX_RANK = 8 };
@@ -79,7 +79,7 @@ static inline rtcbuild_array rtcbuild_no_array(void) { return rtcbuild_tensor(NU
 
 /* How many bytes a contiguous array of this dtype and shape takes. */
 static inline size_t rtcbuild_nbytes(rtcbuild_array array) {
-  static const unsigned char sizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 1, 1};
+  static const unsigned char sizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16, 1, 1, 1, 1};
   size_t bytes = (size_t)array.dtype < sizeof sizes ? sizes[array.dtype] : 0;
   for (int i = 0; i < array.rank && i < RTCBUILD_MAX_RANK; i++) bytes *= (size_t)array.shape[i];
   return bytes;

@@ -26,10 +26,22 @@ static int64_t narrow(double value, int exponent_bits, int mantissa_bits, int ha
   return rounded < (has_infinity ? infinity : all_ones) ? sign | rounded : -1;
 }
 
+/* float8_e8m0fnu is an exponent alone. Libraries round to it in different ways, so only its own values are taken. */
+static int pack_exponent(double value, unsigned char *out) {
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  const int64_t exponent = (int64_t)(bits >> 52) - 1023 + 127; /* A sign bit puts it out of range. */
+  const int is_power_of_two = (bits << 12) == 0;
+  *out = isnan(value) ? 255 : (unsigned char)exponent;
+  return isnan(value) || (is_power_of_two && exponent >= 0 && exponent < 255);
+}
+
 static int pack_real(double value, int dtype, unsigned char *out) {
   int64_t bits;
   switch (dtype) {
     case RTCB_FLOAT64: memcpy(out, &value, 8); return 1;
+    case RTCB_FLOAT8_E8M0FNU: return pack_exponent(value, out);
+    case RTCB_FLOAT4_E2M1FN_X2: return 0; /* It is two numbers. */
     case RTCB_FLOAT32: bits = narrow(value, 8, 23, 1); break;
     case RTCB_FLOAT16: bits = narrow(value, 5, 10, 1); break;
     case RTCB_BFLOAT16: bits = narrow(value, 8, 7, 1); break;

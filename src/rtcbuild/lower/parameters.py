@@ -253,7 +253,7 @@ def _holds(dtype: str, number: Number) -> bool:
 
 def _vanishes(dtype: str, number: Number) -> bool:
     parts = [abs(part) for part in (number.real, number.imag) if 0 < abs(part) < 0.5]
-    if not parts or dtypes.TYPES[dtype].is_integer:
+    if not parts or dtypes.TYPES[dtype].is_integer or dtype == _EXPONENT:
         return False
     import ml_dtypes  # It brings NumPy, which most builds can do without.
 

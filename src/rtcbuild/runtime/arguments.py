@@ -74,13 +74,6 @@ def as_bytes(value: Any) -> bytes:
         raise ArgumentError(f"is {kind_of(value)}, and must be a NumPy record, a ctypes structure or bytes") from None
 
 
-def needs_preparing(array: object) -> bool:
-    """Say whether foreign.py may yet take an array that the launcher cannot read. It words the refusal if not."""
-    from rtcbuild.runtime.special_arrays import is_on_host, is_record
-
-    return is_record(getattr(array, "dtype", None)) or is_on_host(array)
-
-
 def refuse_as_array(value: object) -> NoReturn:
     raise ArgumentError(f"is {kind_of(value)}, and must be an array of torch, CuPy, NumPy or another DLPack library")
 

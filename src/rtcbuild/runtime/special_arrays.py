@@ -12,8 +12,7 @@ from rtcbuild.runtime import dtypes, structs
 from rtcbuild.runtime.errors import ArgumentError, DriverError
 from rtcbuild.runtime.extension import launcher
 from rtcbuild.runtime.libraries import TORCH, library_for, torch_library
-from rtcbuild.runtime.memory import DeviceArray, dense_strides, numpy_dtype, reach
-from rtcbuild.runtime.memory import is_record as is_record
+from rtcbuild.runtime.memory import DeviceArray, dense_strides, is_record, numpy_dtype, reach
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,10 +20,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from rtcbuild.runtime._launcher import Description
-    from rtcbuild.runtime.programs import Call
+    from rtcbuild.runtime.calls import Call
 
 _ON_THE_HOST = (1, 3, 11)  # DLPack's CPU, and CUDA's and ROCm's pinned memory.
-_DEVICE_POINTER = 3  # CU_POINTER_ATTRIBUTE_DEVICE_POINTER, and HIP's too.
 
 
 class RecordArrays:
@@ -56,6 +54,11 @@ class RecordArrays:
             return output.view(dtype)[..., 0]
         shape = output.shape[:-1]
         return type(output)(shape, dtype, output.data) if is_cupys else output.view(shape, dtype=dtype)
+
+
+def is_special(array: object) -> bool:
+    """Say whether an array that the launcher cannot read goes to foreign.py, which takes it or says why not."""
+    return is_record(getattr(array, "dtype", None)) or is_on_host(array)
 
 
 def record_dtype(array: Any, slot: Mapping[str, Any]) -> Any:
@@ -103,7 +106,7 @@ def address_on_gpu(device: int, description: Description) -> int | None:
     shifts = set()
     for end in (address + low * size, address + (high + 1) * size - 1):
         try:
-            (found,) = launcher.drive(device, "pointer_attribute", "mapping memory", (None, _DEVICE_POINTER, end))
+            found = launcher.mapped_address(device, end)
         except DriverError:
             return None
         shifts.add(found - end if found else None)  # For pageable memory HIP may give 0, and no error.

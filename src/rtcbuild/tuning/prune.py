@@ -81,6 +81,8 @@ def _demands(variant: Variant, target: Target) -> _Demands:
                 given.append(_aligned(argument, ast.Constant(dtypes.SIZES[str(dtype.value)])))
             if argument.align:
                 conditions.append(_aligned(argument, reduced(argument.align)))
+            if argument.records:
+                others.append(variant.name)  # Only the compiler knows the struct.
             if argument.reinterpret and not (argument.align or kernel.when):
                 others.append(variant.name)  # Only the compiler knows what alignment the pointer needs.
         elif isinstance(argument, Scalar):

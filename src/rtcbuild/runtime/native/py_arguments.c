@@ -80,6 +80,18 @@ static rtcb_status read_axis(bound_call *call, int slot, PyObject *object) {
   return rtcb_key_of(kernel, axis, &label, &value->integer);
 }
 
+/* For an array that could not be read. Python may yet take it, if it holds records or lies on the host. */
+static int prepare_or_refuse(PyObject *array) {
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) return -1;
+  PyObject *error = take_error();
+  PyObject *answer = call_helper("special_arrays", "is_special", array, NULL);
+  const int is_special = answer == Py_True;
+  if (!is_special) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+  Py_XDECREF(answer);
+  Py_DECREF(error);
+  return is_special ? NEEDS_PYTHON : -1;
+}
+
 static int read_passed_array(bound_call *call, int slot, PyObject *object, int *mixed) {
   const rtcb_slot_kind kind = call->core.kernel->slots[slot].kind;
   int device;
@@ -95,7 +107,9 @@ static int read_passed_array(bound_call *call, int slot, PyObject *object, int *
     Py_XDECREF(call_helper("arguments", "refuse_as_array", object, NULL));
     return -1;
   }
-  if (read_array(&call->core, slot, object, library, kind == RTCB_SLOT_INPUT ? TO_READ : TO_WRITE, &device)) return -1;
+  if (read_array(&call->core, slot, object, library, kind == RTCB_SLOT_INPUT ? TO_READ : TO_WRITE, &device)) {
+    return prepare_or_refuse(object);
+  }
   if (library->is_torch) {
     call->torch = library;
     call->tensors[call->tensor_count++] = (uint8_t)slot;

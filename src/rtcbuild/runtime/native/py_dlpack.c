@@ -15,7 +15,10 @@ typedef struct dl_managed {
 } dl_managed;
 
 /* DLPack's type code for each dtype. */
-static const uint8_t codes[RTCB_DTYPES] = {6, 0, 0, 0, 0, 1, 1, 1, 1, 2, 4, 2, 2, 5, 5, 10, 12};
+static const uint8_t codes[RTCB_DTYPES] = {6, 0, 0, 0, 0, 1, 1, 1, 1, 2, 4, 2, 2, 5, 5, 10, 12, 14, 17};
+
+static int lanes_of(int dtype) { return dtype == RTCB_FLOAT4_E2M1FN_X2 ? 2 : 1; }
+static int bits_of(int dtype) { return 8 * rtcb_dtype_sizes[dtype] / lanes_of(dtype); }
 
 int dl_device_type(void) { return rtcb_driver.is_hip ? DL_ROCM : DL_CUDA; }
 
@@ -56,8 +59,8 @@ PyObject *check_place(PyObject *self, PyObject *args) {
 int dl_dtype(const dl_tensor *tensor) {
   if (check_device_type(tensor->device_type)) return -1;
   static int last; /* The search starts where the last one ended. */
-  for (int tried = 0; tried < RTCB_DTYPES && tensor->lanes == 1; tried++) {
-    if (codes[last] == tensor->code && 8 * rtcb_dtype_sizes[last] == tensor->bits) return last;
+  for (int tried = 0; tried < RTCB_DTYPES; tried++) {
+    if (codes[last] == tensor->code && bits_of(last) == tensor->bits && lanes_of(last) == tensor->lanes) return last;
     last = (last + 1) % RTCB_DTYPES;
   }
   PyErr_Format(ArgumentError, "has a dtype that no kernel takes (DLPack's code %d, with %d bits and %d lanes); convert "
@@ -120,8 +123,8 @@ static void free_capsule(PyObject *capsule) {
 
 static int describe_tensor(dl_tensor *tensor, int dtype, int device, PyObject *shape, int64_t *sizes) {
   if (dtype < 0 || dtype >= RTCB_DTYPES) return fail_with(PyExc_ValueError, "no such dtype");
-  *tensor = (dl_tensor){.device_type = dl_device_type(), .device = device, .code = codes[dtype], .lanes = 1,
-                        .bits = (uint8_t)(8 * rtcb_dtype_sizes[dtype]), .shape = sizes,
+  *tensor = (dl_tensor){.device_type = dl_device_type(), .device = device, .code = codes[dtype],
+                        .lanes = (uint16_t)lanes_of(dtype), .bits = (uint8_t)bits_of(dtype), .shape = sizes,
                         .rank = read_integers(shape, sizes, RTCB_MAX_RANK)};
   return tensor->rank < 0 ? -1 : 0;
 }

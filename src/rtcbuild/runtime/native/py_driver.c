@@ -3,7 +3,7 @@
 
 #include "../../core/driver.h"
 
-enum { PRINTF_LIMIT = 1, DEVICE_OF_POINTER = 9, NOT_READY = 600, WITHOUT_TIMING = 2 };
+enum { PRINTF_LIMIT = 1, DEVICE_POINTER = 3, DEVICE_OF_POINTER = 9, NOT_READY = 600, WITHOUT_TIMING = 2 };
 
 const rtcb_device *open_device(int index) {
   static const rtcb_device *opened[RTCB_MAX_DEVICES];
@@ -96,6 +96,8 @@ static int drive(PyObject *args, const char *format, const char *what, int (*cal
   F(copy_out, "iKKKK", copy_out, (AT(v->a), v->b, v->c, AT(v->d)), NOTHING, "copying from the GPU")                   \
   F(device_of, "iK", pointer_attribute, (&v->number, DEVICE_OF_POINTER, v->a), PyLong_FromLong(v->number),            \
     "finding its device")                                                                                             \
+  F(mapped_address, "iK", pointer_attribute, (&v->address, DEVICE_POINTER, v->a),                                     \
+    PyLong_FromUnsignedLongLong(v->address), "finding the GPU's address for the host's memory")                       \
   F(stream_create, "i", stream_create, (&v->handle, 0), HANDLE, "creating a stream")                                  \
   F(stream_destroy, "iK", stream_destroy, (AT(v->a)), NOTHING, "destroying a stream")                                 \
   F(stream_synchronize, "iK", stream_synchronize, (AT(v->a)), NOTHING, "waiting for the GPU")                         \

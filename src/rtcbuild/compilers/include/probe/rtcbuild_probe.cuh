@@ -61,6 +61,7 @@ RTCB_IS(::__nv_fp4x2_e2m1, rtcb_e2m1x2, 1)
 #ifdef RTCB_TORCH_FLOATS
 RTCB_IS(::c10::Half, rtcb_float, 2) RTCB_IS(::c10::BFloat16, rtcb_bfloat, 2)
 RTCB_IS(::c10::Float8_e4m3fn, rtcb_e4m3, 1) RTCB_IS(::c10::Float8_e5m2, rtcb_e5m2, 1)
+RTCB_IS(::c10::Float8_e8m0fnu, rtcb_e8m0, 1) RTCB_IS(::c10::Float4_e2m1fn_x2, rtcb_e2m1x2, 1)
 #endif
 
 #ifdef __HIPCC_RTC__
