@@ -25,6 +25,7 @@ __constant__ Pair table[4];
 struct Holder { Pair* pairs; cudaTextureObject_t texture; };
 __global__ void hold(Holder h) {}
 __global__ void touch(cudaTextureObject_t texture, const float* address, long long word) {}
+__global__ void rooted(const float* x, float scale) {}
 __global__ void copy(const float* x, float* y) {}
 template <class T> __global__ void narrow(const T* x, T* y, __nv_fp8_e8m0 scale) {}
 __global__ void bytes(const __nv_fp8_e8m0* scales, __nv_fp8_e8m0 one) {}
@@ -62,6 +63,9 @@ kernels:
     dtypes: [float8_e8m0fnu, float4_e2m1fn_x2]
     args: {x: "in T[n]", y: "out T[n]", scale: float8_e8m0fnu = 0.5}
   bytes: *kernel
+  rooted:
+    <<: *kernel
+    args: {x: "in float32[n]", scale: float32 := 1 / sqrt(n)}
 """
 POINT = [("x", "f4"), ("y", "f4"), ("z", "f4")]
 PAIR = np.dtype([("low", "i2"), ("high", "i2")])
@@ -251,9 +255,9 @@ def test_kernel_without_args_still_takes_bytes_for_a_newer_dtype(ops, driver, ze
 
 
 def test_only_a_bundle_with_something_new_has_format_2(project, tmp_path):
-    names = ("move", "touch", "copy", "narrow", "plain", "bytes")
+    names = ("move", "touch", "copy", "narrow", "rooted", "plain", "bytes")
     parts = {name: project.build(kernel=name, output=tmp_path / f"{name}.rtcb") for name in names}
-    assert [format_of(path) for path in parts.values()] == [2, 2, 2, 2, 1, 1]
+    assert [format_of(path) for path in parts.values()] == [2, 2, 2, 2, 2, 1, 1]
     for others, expected in ((["bytes"], 1), (["narrow", "bytes"], 2)):
         merge([parts[name] for name in ("plain", *others)], tmp_path / "merged.rtcb")
         assert format_of(tmp_path / "merged.rtcb") == expected

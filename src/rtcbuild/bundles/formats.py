@@ -16,17 +16,19 @@ _FORMS = [form for _, form in OPS.values()]
 def format_for(record: KernelRecord, images: Sequence[Image]) -> int:
     """A slot's dtype is an expression, so it is the programs that show which dtypes a kernel uses."""
     flags = (needed for slot in record.call.get("slots", ()) for flag, needed in _SLOT_FLAGS.items() if slot.get(flag))
-    used = {name for axis in record.axes for name in axis.dtypes}
-    used.update(name for program in {image._program for image in images} for name in _dtypes_in(program))
-    return max([1, *flags, *(dtypes.TYPES[name].format for name in used)])
+    types = (dtypes.TYPES[name].format for axis in record.axes for name in axis.dtypes)
+    programs = {str(record.call.get("select")), *(image._program for image in images)}
+    return max([1, *flags, *types, *(needed for program in programs for needed in _formats_in(program))])
 
 
-def _dtypes_in(program: str) -> Iterator[str]:
+def _formats_in(program: str) -> Iterator[int]:
     try:
         for op, _, *operands in json.loads(program)[1]:
-            if op == OPS["CHECK_DTYPE"][0]:
-                yield from (name for name, code in dtypes.CODES.items() if operands[1] >> code & 1)
+            if op >= OPS["REAL"][0]:
+                yield 2
+            elif op == OPS["CHECK_DTYPE"][0]:
+                yield from (row.format for code, row in enumerate(dtypes.TYPES.values()) if operands[1] >> code & 1)
             elif "d" in _FORMS[op]:
-                yield dtypes.NAMES[operands[_FORMS[op].index("d")]]
+                yield dtypes.TYPES[dtypes.NAMES[operands[_FORMS[op].index("d")]]].format
     except (ValueError, TypeError, LookupError):  # A merge can be given anything. Every reader refuses such a program.
         return

@@ -87,7 +87,11 @@ class Expressions:
         return name
 
     def dtype_if_known(self, scalar: Scalar) -> str | None:
-        return self.dtype(scalar.dtype) if self._names(scalar.dtype.tree) <= {*self.interface.dtype_names, *self.scope} else None
+        return (
+            self.dtype(scalar.dtype)
+            if self._names(scalar.dtype.tree) <= {*self.interface.dtype_names, *self.scope}
+            else None
+        )
 
     def lower(self, node: ast.expr, expr: Expr) -> Operand:
         if self.is_fixed(node):
