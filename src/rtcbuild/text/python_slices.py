@@ -15,6 +15,7 @@ from dataclasses import dataclass
 # They choose constexprs at a launch, as the spec does here, and their arguments often need a GPU.
 _LAUNCH_DECORATORS = ("autotune", "heuristics")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_DISPLAYS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
 
@@ -51,22 +52,26 @@ class PythonFile:
             kept |= more
             wanted.update(*(one.reads for one in more))
 
-    def _closure(self, names: Iterable[str]) -> set[str]:
+    def _closure(self, names: Iterable[str], *, on_host: bool = False) -> set[str]:
+        """Return all the names that some lead to. `on_host` stops at kernels, which change no value of Python's."""
         found: set[str] = set()
         waiting = list(names)
         while waiting:
             if (name := waiting.pop()) not in found:
                 found.add(name)
-                waiting += (read for binder in self._binders.get(name, ()) for read in binder.reads)
+                binders = (one for one in self._binders.get(name, ()) if not (on_host and _is_kernel(one.node)))
+                waiting += (read for binder in binders for read in binder.reads)
         return found
 
     def _changing(self, wanted: Set[str], kept: Set[_Statement]) -> Iterator[_Statement]:
         """Yield the statements that may change a wanted value without binding its name, as `TABLE.append(1)` does."""
         mutable = {name for name in wanted if any(_may_be_mutable(one.node) for one in self._binders.get(name, ()))}
-        read_later: set[str] = set()
+        # A container counts to the end of the file. Any other object counts only while a kept statement will read it,
+        # since it is usually a kernel or a setting that the benchmarks below use too.
+        read_later = {name for name in mutable if any(_is_container(one.node) for one in self._binders[name])}
         for statement in reversed(self._statements):
             if not isinstance(statement.node, (*_DEFINITIONS, *_IMPORTS)):
-                reached = self._closure(statement.reads)
+                reached = self._closure(statement.reads, on_host=True)
                 functions = (one for name in reached for one in self._binders.get(name, ()))
                 rebound = {n for one in functions if isinstance(one.node, _DEFINITIONS) for n in _globals_set(one)}
                 if reached & mutable & read_later or wanted & {*rebound, *_stored_into(statement.node)}:
@@ -129,6 +134,15 @@ def _may_be_mutable(node: ast.stmt) -> bool:
     if isinstance(node, ast.Assign | ast.AnnAssign):
         return not isinstance(node.value, ast.Constant) and _called(node.value) != "constexpr"
     return not isinstance(node, (*_DEFINITIONS, *_IMPORTS, ast.Try))
+
+
+def _is_container(node: ast.stmt) -> bool:
+    value = node.value if isinstance(node, ast.Assign | ast.AnnAssign) else None
+    return isinstance(value, _DISPLAYS) or _called(value) in ("list", "dict", "set", "defaultdict", "OrderedDict")
+
+
+def _is_kernel(node: ast.stmt) -> bool:
+    return isinstance(node, ast.FunctionDef) and any("jit" in ast.unparse(one) for one in node.decorator_list)
 
 
 def _is_star(statement: _Statement) -> bool:
