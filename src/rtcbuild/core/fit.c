@@ -170,8 +170,24 @@ rtcb_status rtcb_auto_block(rtcb_call *call) {
   return status;
 }
 
+/* Whether it is a usual launch that plainly fits. Anything else takes the long way, which says what is wrong. */
+static int fits_plainly(rtcb_call *call) {
+  rtcb_geometry *geometry = &call->geometry;
+  const rtcb_device *device = call->device;
+  if ((call->has & ~RTCB_SHARED) != (RTCB_GRID | RTCB_BLOCK) || call->mode || call->function->cluster[0]) return 0;
+  if (rtcb_driver.is_hip || geometry->shared < 0 || geometry->shared > atomic_load(&call->function->allowed_shared)) return 0;
+  for (int axis = 0; axis < 3; axis++) {
+    /* As unsigned numbers, sizes below 1 are too large as well. */
+    if ((uint64_t)geometry->grid[axis] - 1 >= (uint64_t)device->max_grid[axis]) return 0;
+    if ((uint64_t)geometry->block[axis] - 1 >= (uint64_t)device->max_block[axis]) return 0;
+    geometry->cluster[axis] = 1;
+  }
+  return volume(geometry->block) <= call->function->max_threads;
+}
+
 rtcb_status rtcb_fit(rtcb_call *call) {
   const int64_t *grid = call->geometry.grid, *cluster = call->geometry.cluster;
+  if (fits_plainly(call)) return RTCB_OK;
   if (!(call->has & RTCB_GRID)) {
     return rtcb_fail(RTCB_BAD_ARGUMENT, "the spec gives no launch for this kernel; pass grid=%s",
                     call->has & RTCB_BLOCK ? "" : " and block=");

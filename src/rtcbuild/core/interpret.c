@@ -5,11 +5,13 @@
 
 static const char overflow[] = "overflows 64 bits", by_zero[] = "divides by zero";
 
+static int is_power_of_two(int64_t value) { return value > 0 && !(value & (value - 1)); }
+
 /* Each of these returns NULL, or why there is no result. */
 
 static const char *divide(int op, int64_t a, int64_t b, int64_t *result) {
   if (b == 0) return by_zero;
-  if (b > 0 && !(b & (b - 1))) { /* The usual case, and many times quicker than a division. */
+  if (is_power_of_two(b)) { /* The usual case, and many times quicker than a division. */
     const int64_t rest = a & (b - 1);
     *result = op == RTCB_OP_MODULO ? rest : (a >> __builtin_ctzll((uint64_t)b)) + (op == RTCB_OP_CEIL_DIVIDE && rest);
     return NULL;
@@ -74,6 +76,7 @@ static int dimension_of(const rtcb_value *array, int index) {
 }
 
 static int same_groups(const rtcb_value *a, const rtcb_value *b, int a_cut, int b_cut) {
+  if (!a_cut && !b_cut && a->rank == 1 && b->rank == 1) return a->count == b->count;
   dimension_range g = group_of(a, a_cut), h = group_of(b, b_cut);
   if (g.end - g.first != h.end - h.first) return 0;
   while (g.first < g.end) {
@@ -103,6 +106,14 @@ static void new_array(rtcb_call *call, int slot, int dtype, int is_scratch) {
   array->flags |= RTCB_PLANNED | (is_scratch ? RTCB_SCRATCH : 0);
   array->planned_from = from;
   call->planning = slot;
+}
+
+static int are_apart(const rtcb_value *a, const rtcb_value *b, int may_be_the_same) {
+  /* Nearly always both are dense, and one ends before the other starts. */
+  const rtcb_value *low = a->address < b->address ? a : b, *high = a->address < b->address ? b : a;
+  const uint64_t bytes = (uint64_t)low->count * rtcb_dtype_sizes[low->dtype];
+  if ((a->flags & b->flags & RTCB_DENSE) && high->address - low->address >= bytes) return 1;
+  return (may_be_the_same && rtcb_same_elements(a, b)) || !rtcb_overlap(a, b);
 }
 
 static const char *why_not_writable(const rtcb_value *array) {
@@ -141,8 +152,8 @@ static rtcb_status refuse_underflow(const rtcb_call *call, const char *text) {
 #define A registers[at->a]
 #define B registers[at->b]
 #define C registers[at->c]
-#define SLOT (&call->slots[at->a])
-#define OTHER_SLOT (&call->slots[at->b])
+#define SLOT (slots + (uint32_t)at->a)
+#define OTHER_SLOT (slots + (uint32_t)at->b)
 #define IS_ARRAY(value) ((value)->kind == RTCB_ARRAY)
 #define REFUSE_IF(condition) if (__builtin_expect(!!(condition), 0)) goto refused; break
 #define REFUSE_WITH(why) REFUSE_IF(detail = (why))
@@ -151,6 +162,7 @@ rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program) {
   int64_t registers[RTCB_MAX_REGISTERS];
   int64_t *result = registers + program->constant_count;
   const rtcb_instruction *at = program->code, *const end = at + program->length;
+  rtcb_value *const slots = call->slots;
   const char *detail = NULL;
   rtcb_status status = RTCB_BAD_ARGUMENT;
   rtcb_value number;
@@ -206,7 +218,9 @@ rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program) {
         g = group_of(SLOT, at->b);
         REFUSE_IF(IS_ARRAY(SLOT) && !rtcb_merged_stride(SLOT, g.first, g.end, result));
       case RTCB_OP_ALIGNED:
-        if (IS_ARRAY(SLOT) && SLOT->count) detail = divide(RTCB_OP_MODULO, (int64_t)SLOT->address, B, result);
+        *result = 1;
+        if (!IS_ARRAY(SLOT) || !SLOT->count || (is_power_of_two(B) && !(SLOT->address & (uint64_t)(B - 1)))) break;
+        detail = divide(RTCB_OP_MODULO, (int64_t)SLOT->address, B, result);
         *result = !*result;
         REFUSE_IF(detail);
       case RTCB_OP_CONTIGUOUS: *result = !IS_ARRAY(SLOT) || (SLOT->flags & RTCB_DENSE); break;
@@ -223,9 +237,7 @@ rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program) {
       case RTCB_OP_CHECK_WRITABLE: REFUSE_WITH(IS_ARRAY(SLOT) ? why_not_writable(SLOT) : NULL);
       case RTCB_OP_CHECK_GROUPS:
         REFUSE_IF(IS_ARRAY(SLOT) && IS_ARRAY(OTHER_SLOT) && !same_groups(SLOT, OTHER_SLOT, at->c, at->d));
-      case RTCB_OP_CHECK_APART:
-        REFUSE_IF(IS_ARRAY(SLOT) && IS_ARRAY(OTHER_SLOT) && !(at->c && rtcb_same_elements(SLOT, OTHER_SLOT)) &&
-                  rtcb_overlap(SLOT, OTHER_SLOT));
+      case RTCB_OP_CHECK_APART: REFUSE_IF(IS_ARRAY(SLOT) && IS_ARRAY(OTHER_SLOT) && !are_apart(SLOT, OTHER_SLOT, at->c));
 
       case RTCB_OP_KEY: call->keys[at->a] = B; break;
       case RTCB_OP_EXTENT: call->extents[at->a] = B; break;
