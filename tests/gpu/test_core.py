@@ -26,6 +26,7 @@ extern "C" __global__ void where(int* seen) {
   for (long long start = clock64(); clock64() - start < 100000;) {}
   seen[sm] = 1;
 }
+extern "C" __global__ void first(const void*, void*, short*) {}
 extern "C" __global__ void fail() { __trap(); }
 """
 SPEC = """
@@ -34,6 +35,11 @@ kernels:
   late: {source: k.cu, globals: {table: "in float32[4]"}, args: {y: "inout float32[4]"}, launch: {grid: 1, block: 4}}
   as_set: {source: k.cu, entry: late, args: {y: "inout float32[4]"}, launch: {grid: 1, block: 4}}
   where: {source: k.cu, args: {seen: "out zeroed int32[1024]"}, launch: {grid: 4096, block: 256}}
+  first:
+    source: k.cu
+    dtypes: [float32, bfloat16, bool]
+    args: {x: "in strided T[*rows, cols]", y: "out T[cols, *rows]", one: "out int16[]"}
+    launch: {grid: 1, block: 1}
   fail: {source: k.cu, launch: {grid: 1, block: 1}}
 """
 
@@ -95,6 +101,25 @@ def test_branches_of_one_graph_each_see_their_own_globals(ops, torch):
     for _ in range(20):
         graph.replay()
         assert [y[0].item() for y in results] == [1, 2]
+
+
+def test_outputs_are_what_torch_itself_would_allocate(ops, torch):
+    def traits(t):
+        return type(t), t.shape, t.stride(), t.dtype, t.device, t.requires_grad, t.is_inference(), t.storage_offset()
+
+    before = torch.cuda.memory_allocated()
+    # The first rounds teach the launcher each dtype, and the later ones take its quick way.
+    for dtype in (torch.float32, torch.bfloat16, torch.bool) * 3:
+        for shape, mode in [((3, 5), torch.enable_grad), ((2, 1, 4), torch.inference_mode), ((0, 7), torch.no_grad)]:
+            with mode():
+                x = torch.zeros(shape, dtype=dtype, device="cuda")
+                expected = x.new_empty((shape[-1], *shape[:-1])), x.new_empty((), dtype=torch.int16)
+                assert list(map(traits, ops.first(x))) == list(map(traits, expected))
+                assert ops.first(x)[0].resize_(100).numel() == 100
+    del x, expected
+    assert torch.cuda.memory_allocated() == before
+    with pytest.raises(torch.OutOfMemoryError):
+        ops.first(torch.zeros(1, device="cuda").expand(1 << 20, 1 << 20))
 
 
 def test_close_raises_a_kernels_fault(bundle):

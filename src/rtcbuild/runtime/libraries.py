@@ -7,10 +7,8 @@ from __future__ import annotations
 
 import sys
 
-from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.extension import launcher
 from rtcbuild.runtime.library import CUDA, ROCM, Library
-from rtcbuild.runtime.streams import ForeignStream
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,9 +50,10 @@ class CuPy(Library):
 
     def allocate(self, like: Any, request: Request) -> Any:
         from rtcbuild.runtime.memory import numpy_dtype
+        from rtcbuild.runtime.streams import ForeignStream
 
         shape, code, device, stream = request
-        cuda, dtype = self._cupy.cuda, numpy_dtype(dtypes.NAMES[code])
+        cuda, dtype = self._cupy.cuda, numpy_dtype(self.dtype_name(code))
         with like.device:
             if stream is None or stream == self.current_stream(device):
                 return self._cupy.empty(shape, dtype)

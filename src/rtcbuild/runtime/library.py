@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.errors import ArgumentError
 
 TYPE_CHECKING = False
@@ -30,11 +29,22 @@ class Library:
     def allocate(self, like: Any, request: Request) -> Any:
         return like._allocate(request)
 
+    def dtype_name(self, code: int) -> str:
+        name: str = _dtypes().NAMES[code]
+        return name
+
     def dtype_code(self, dtype: Any) -> int:
         name = str(dtype).removeprefix("torch.")
-        if name not in dtypes.CODES:
+        if name not in _dtypes().CODES:
             raise ArgumentError(f"has dtype {name}, which no kernel takes; convert it, or view it as integers")
-        return dtypes.CODES[name]
+        return int(_dtypes().CODES[name])
+
+
+def _dtypes() -> Any:
+    """A first launch on torch's tensors has no use for the table, and so does not wait for it."""
+    import rtcbuild.runtime.dtypes as dtypes
+
+    return dtypes
 
 
 OWN = Library()

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import sys
 
-from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.errors import ArgumentError
 from rtcbuild.runtime.extension import launcher
 from rtcbuild.runtime.library import CUDA, ROCM, Library
@@ -142,7 +141,7 @@ class Torch(Library):
 
     def allocate(self, like: Any, request: Request) -> Any:
         shape, code, device, stream = request
-        cuda, dtype = self._torch.cuda, getattr(self._torch, dtypes.NAMES[code])
+        cuda, dtype = self._torch.cuda, getattr(self._torch, self.dtype_name(code))
         if stream is None or stream == self.current_stream(device):
             return like.new_empty(shape, dtype=dtype)
         # The allocator hands out memory that is free in the order of the current stream, and of no other.

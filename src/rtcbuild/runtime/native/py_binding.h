@@ -249,6 +249,8 @@ void study_torch(array_library *library, PyObject *tensor);
 int describe_torch(PyObject *tensor, dl_tensor *found);
 /* Lets describe_torch take tensors like this one, which has passed check_torch. */
 void learn_torch(PyObject *tensor, const dl_tensor *truth, int dtype);
+/* Returns a tensor on the kind of device that `like` is on; or NULL, with no exception, if Python must make it. */
+PyObject *allocate_torch(PyObject *like, const rtcb_value *planned, int device);
 /* `is_trusted` says that describe_torch took it. */
 int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *library, int is_trusted);
 /* For a call with tensors. Returns NEEDS_PYTHON if a tracer or its like must see the call, or one has a tangent. */

@@ -54,6 +54,8 @@ static PyObject *allocate(bound_call *call, const rtcb_value *planned) {
   const array_library *library = call->library;
   PyObject *first = library ? call->objects[call->first_array] : NULL;
   if (library && library->how == TORCH && !call->has_stream) {
+    PyObject *made = library->has_shortcut ? allocate_torch(first, planned, call->device) : NULL;
+    if (made || PyErr_Occurred()) return made;
     const rtcb_value *like = &call->core.slots[call->first_array];
     if (like->dtype == planned->dtype && like->rank == planned->rank && (like->flags & RTCB_DENSE) &&
         (!like->rank || !memcmp(like->shape, planned->shape, sizeof *like->shape * (size_t)like->rank))) {

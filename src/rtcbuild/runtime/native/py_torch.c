@@ -19,6 +19,15 @@ static struct {
   void (*bump_version)(const void *);
 } getters;
 
+/* Allocating through these skips the parsing of Python arguments. `wrap` is NULL unless torch has them all. */
+static struct {
+  int (*device_type)(const void *, int32_t *);
+  int (*empty)(int64_t rank, const int64_t *sizes, const int64_t *strides, int32_t dtype, int32_t device_type,
+               int32_t device, void **handle);
+  int (*release)(void *handle);
+  PyObject *(*wrap)(const void *handle);
+} makers;
+
 /* What Torch.find_internals() has seen to be so in this process. `forward_ad` is NULL if it found nothing. */
 static struct {
   Py_ssize_t keys_at, version_at; /* Offsets into a tensor's implementation. */
@@ -47,6 +56,15 @@ static int find_getters(void) {
          FIND(bump_version, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE");
 }
 
+static void find_makers(void) {
+  void *library = dlopen("libtorch_python.so", RTLD_NOW | RTLD_NOLOAD); /* A search of it takes in libtorch_cpu.so. */
+  if (library && rtcb_find_symbol(library, "aoti_torch_get_device_type", &makers.device_type) &&
+      rtcb_find_symbol(library, "aoti_torch_empty_strided", &makers.empty) &&
+      rtcb_find_symbol(library, "aoti_torch_delete_tensor_object", &makers.release)) {
+    rtcb_find_symbol(library, "_Z16THPVariable_WrapRKN2at10TensorBaseE", &makers.wrap);
+  }
+}
+
 static int find_internals(const array_library *library) {
   static int tried;
   if (tried) return internals.forward_ad != NULL;
@@ -56,6 +74,7 @@ static int find_internals(const array_library *library) {
       PyArg_ParseTuple(found, "nnKO!O", &internals.keys_at, &internals.version_at, &internals.inference_keys,
                        &PyDict_Type, &forward_ad, &internals.no_level)) {
     internals.forward_ad = forward_ad;
+    find_makers();
   }
   tried = 1;
   PyErr_Clear();
@@ -113,6 +132,22 @@ void learn_torch(PyObject *tensor, const dl_tensor *truth, int dtype) {
   trusted[code].dtype = dtype;
   trusted[code].keys[trusted[code].next] = word_of(tensor, internals.keys_at);
   trusted[code].next = (trusted[code].next + 1) % KEY_SETS;
+}
+
+PyObject *allocate_torch(PyObject *like, const rtcb_value *planned, int device) {
+  /* A failure here prints to standard error and loses its class, so what may well not fit is left to Python. */
+  enum { MOST_BYTES = 16 << 20 };
+  int64_t strides[RTCB_MAX_RANK];
+  int32_t code = 0, device_type;
+  void *handle;
+  while (code < MOST_CODES && !(trusted[code].keys[0] && trusted[code].dtype == planned->dtype)) code++;
+  if (!makers.wrap || code == MOST_CODES || planned->count * rtcb_dtype_sizes[planned->dtype] > MOST_BYTES) return NULL;
+  for (int i = 0; i < planned->rank; i++) strides[i] = rtcb_stride(planned, i);
+  if (makers.device_type(handle_of(like), &device_type)) return NULL;
+  if (makers.empty(planned->rank, planned->shape, strides, code, device_type, device, &handle)) return NULL;
+  PyObject *tensor = makers.wrap(handle);
+  makers.release(handle);
+  return tensor;
 }
 
 /* Calls a method of the library with `argument`, which may be NULL. Returns whether it gave True. */
