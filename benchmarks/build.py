@@ -125,11 +125,12 @@ def size(folder, args):
     yield row("  peak memory of the main process", large.megabytes, unit="MB", at_most=500)
 
 
-def cpu_seconds(function, *arguments):
-    """Return the processor time of the processes that a call starts, and of theirs."""
-    before = sum(os.times()[2:4])
-    function(*arguments)
-    return sum(os.times()[2:4]) - before
+def cpu_seconds(*commands):
+    """Return the processor time of each command. They run at once, so that other work slows all alike."""
+    started = [subprocess.Popen(one, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for one in commands]
+    ended = [os.wait4(process.pid, 0) for process in started]
+    assert not any(status for _, status, _ in ended), commands
+    return [usage.ru_utime + usage.ru_stime for _, _, usage in ended]
 
 
 def first_lookup(data):
@@ -139,15 +140,15 @@ def first_lookup(data):
 
 
 def whole_files(folder, args):
-    codes = [f"-gencode=arch={target.replace('sm', 'compute')},code={target}" for target in projects.TARGETS]
     bundles = []
     for kernels in args.kernels or (256, 1000):
         spec = projects.whole_file(folder / f"whole{kernels}", kernels)
-        command = ["nvcc", "-fatbin", *codes, spec.with_name("ops.cu"), "-o", spec.with_name("ops.fatbin")]
-        rounds = args.rounds if kernels < 500 else 1
-        ours = median(rounds, cpu_seconds, build, spec, args.jobs)
-        theirs = median(rounds, cpu_seconds, subprocess.check_call, command)
-        yield row(f"a file of {kernels:,} kernels against nvcc -fatbin, CPU time", ours, theirs, at_most=1)
+        for targets in (["sm_80", "sm_90", "compute_90"], projects.TARGETS):
+            codes = [f"-gencode=arch={target.replace('sm', 'compute')},code={target}" for target in targets]
+            theirs = ["nvcc", "-fatbin", *codes, spec.with_name("ops.cu"), "-o", spec.with_name("ops.fatbin")]
+            ours = [sys.executable, "-m", "rtcbuild", "build", spec, "-j", str(args.jobs), "--arch", " ".join(targets)]
+            times = cpu_seconds([*ours, "--cache-dir", tempfile.mkdtemp(dir=folder)], theirs)
+            yield row(f"{kernels:,} kernels, {' '.join(targets)}: CPU against nvcc", *times, at_most=1)
         bundles.append((kernels, spec.parent / "build/kernels.rtcb"))
     small = projects.whole_file(folder / "whole32", 32)
     build(small, args.jobs)

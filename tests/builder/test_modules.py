@@ -69,8 +69,21 @@ def test_a_file_is_compiled_once_for_each_target_whoever_uses_it(tmp_path, build
       generic: {source: ops.cu, entry: 'generic<{{ N }} + sizeof({{ T }})>', params: {N: %s}, dtypes: [float16]}
     """ % list(range(20))  # noqa: UP031
     built = build(project_of(tmp_path, rest=rest, archs="sm_80, sm_90, compute_80"))
-    assert (sorted(compiles(built)), len(built.jobs)) == (["compute_80", "sm_80", "sm_90"], 4)
+    assert (sorted(compiles(built)), len(built.jobs)) == (["sm_80", "sm_90"], 3)
     assert len(set(map(placement, built.images))) == 3
+
+
+@pytest.mark.parametrize("options", ["[]", "[-maxrregcount=32, --use_fast_math]", "[-lineinfo]"])
+def test_ptx_that_comes_with_its_cubin_is_the_ptx_that_is_compiled_alone(tmp_path, build, options):
+    source = "struct C { static constexpr int n = 1; };\n__device__ int calls;\n"
+    source += "".join(f"__global__ void k{n}(float* y) {{ int idle; *y /= {n} + ++calls; }}\n" for n in range(9))
+    project = project_of(tmp_path, f"source: k.cu, options: {options}", files={"k.cu": source})
+    both = build(project, arch="compute_80 sm_80")
+    assert compiles(both) == ["sm_80", *["compute_80"] * ("lineinfo" in options)]
+    cache = tmp_path / "another cache"
+    build(project, arch="sm_80", cache_dir=cache)
+    apart = build(project, arch="compute_80 sm_80", cache_dir=cache)
+    assert (compiles(apart), apart.data, apart.warnings) == (["compute_80"], both.data, both.warnings)
 
 
 def test_plain_kernels_listed_one_by_one_are_one_compile(tmp_path, build):

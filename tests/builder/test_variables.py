@@ -60,7 +60,7 @@ def test_instantiations_of_several_kernels_are_one_module(tmp_path, build, state
 @pytest.mark.parametrize("arch", ["sm_80", "compute_80", "gfx942"])
 def test_without_variables_instantiations_are_shared_out(tmp_path, build, arch):
     arch == "gfx942" and need_hiprtc()
-    source = "struct Box { static constexpr int side = 2; };\n" + KERNELS
+    source = "constexpr int whole = 1;\nstruct Box { static constexpr int side = 2; };\n" + KERNELS
     source = '__device__ int idle(int n) { return printf("%d", threadIdx.x) + sinf(n); }\n' + source
     files = {"k.cu": source.replace("++STATE", "idle(*y)").replace("STATE", "1")}
     spec = (SPEC % (arch, "nvrtc")).replace("int16, ", "")

@@ -20,9 +20,11 @@ from rtcbuild.compilers import Outcome, Pool, Task
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash
 from rtcbuild.compilers.jobs import Module
 from rtcbuild.runtime.errors import CompileError
+from rtcbuild.runtime.targets import Target
 
 # A cache entry is a line of JSON and then the code, or else this: the unit's entries are to be compiled one by one.
 _APART = b"apart"
+_MOST_ENTRIES_ALONE = 8  # A smaller compile is over too soon for its PTX to be worth pairing with it.
 _POLL_SECONDS = 0.05
 # How long to wait for another build that shows no progress. It may be suspended, and doing its work is harmless.
 _PATIENCE_SECONDS = 10.0
@@ -87,6 +89,7 @@ class _Run:
         self._failed_together: list[Unit] = []
         self._images: dict[str, int] = {}  # For each unfinished key, how many images wait for it.
         self._ready: deque[Unit] = deque()
+        self._ptx_of: dict[str, Unit] = {}  # The PTX units that wait for a cubin's compile, by that one's key.
         self._elsewhere: list[Unit] = []  # Another build is compiling these.
         self._claims: dict[str, Callable[[], None]] = {}
         self._last_progress = time.monotonic()
@@ -99,15 +102,29 @@ class _Run:
     def __next__(self) -> Task:
         while self._ready:
             unit = self._ready.popleft()
+            if twin := self._twin(unit):
+                self._ready.remove(twin)
+                unit, ptx = (unit, twin) if twin.job.target.kind == "ptx" else (twin, unit)
+                self._ptx_of[unit.key] = ptx
             unlocked = len(self._claims) >= _MOST_LOCKS
             if not unlocked and (release := self._context.cache.claim(unit.key)):
                 self._claims[unit.key] = release
             if self._load(unit):  # Another build finished it meanwhile.
                 continue
             if unlocked or unit.key in self._claims or time.monotonic() - self._last_progress > _PATIENCE_SECONDS:
-                return Task(unit, unit.compiler, unit.job, unit.includes.digest if unit.includes.heavy else None)
+                job = replace(unit.job, with_ptx=True) if unit.key in self._ptx_of else unit.job
+                return Task(unit, unit.compiler, job, unit.includes.digest if unit.includes.heavy else None)
             self._elsewhere.append(unit)
         raise StopIteration
+
+    def _twin(self, unit: Unit) -> Unit | None:
+        """Find the same whole file's sm_80 for its compute_80, or the reverse. NVRTC makes the PTX on its way."""
+        if unit.compiler.name != "nvrtc" or len(unit.job.entries) <= _MOST_ENTRIES_ALONE or unit.key in self._ptx_of:
+            return None
+        kind, _, number = unit.job.target.name.partition("_")
+        job = replace(unit.job, target=Target(f"{'compute' if kind == 'sm' else 'sm'}_{number}"))
+        alike = (one for one in self._ready if one.job.target == job.target and one.key not in self._ptx_of)
+        return next((one for one in alike if one.compiler == unit.compiler and one.job == job), None)
 
     def finish(self) -> None:
         executor, shared = self._context.executor, self._context.shared
@@ -234,6 +251,9 @@ class _Run:
         assert isinstance(unit, Unit)
         if module is not None:
             self._store(unit, value := _cache_entry(unit, module))
+            if module.ptx and (ptx := self._ptx_of.pop(unit.key, None)):
+                self._store(ptx, ptx_value := _cache_entry(ptx, module.ptx))
+                self._accept(ptx, ptx_value, cached=False)
         elif len(unit.job.entries) > 1 and isinstance(error, CompileFailure) and not isinstance(error, CompilerCrash):
             # If the entry at fault is known, a large file need not be compiled for each. But a fatbin may have the
             # others in another image.
@@ -266,6 +286,8 @@ class _Run:
         """Finish a unit that was queued."""
         if release := self._claims.pop(unit.key, None):
             release()
+        if ptx := self._ptx_of.pop(unit.key, None):
+            self._ready.appendleft(ptx)
         images = self._images.pop(unit.key)
         self._last_progress = time.monotonic()
         parts = self._record(unit, value, cached=cached)
@@ -290,7 +312,9 @@ class _Run:
 
 
 def _cache_entry(unit: Unit, module: Module) -> bytes:
-    symbols = [name for name in variables.variables_of(module.code) if name not in module.unused_constants]
+    symbols = variables.variables_of(module.code)
+    if module.unused_constants and not variables.plainly_declares(unit.job.source, "__device__"):
+        symbols = [name for name in symbols if name not in module.unused_constants]
     if symbols and unit.shifts:
         return _APART
     tag = symbols and unit.compiler.name != "binary"  # A binary is its own source, so its bytes tell it from others.

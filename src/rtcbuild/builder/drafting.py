@@ -42,7 +42,7 @@ _GUIDE = """\
 
 
 @dataclass(frozen=True)
-class _File:
+class _ModuleDraft:
     """An item of `modules`."""
 
     source: str
@@ -101,7 +101,7 @@ def _draft(path: Path, head: str, sources: Sequence[Path], context: CompileConte
     return text + "\n".join(["", _GUIDE, "kernels:", *lines]).rstrip() + "\n"
 
 
-def _for_floats(path: Path, head: str, file: _File, name: str, entry: str, context: CompileContext) -> list[str]:
+def _for_floats(path: Path, head: str, file: _ModuleDraft, name: str, entry: str, context: CompileContext) -> list[str]:
     """Draft a template of one type for the usual floats, if it compiles for them."""
     for dtypes in ("float16, float32", "float32"):
         lines = [
@@ -114,13 +114,13 @@ def _for_floats(path: Path, head: str, file: _File, name: str, entry: str, conte
     return []
 
 
-def _examined(path: Path, head: str, source: Path, context: CompileContext) -> _File:
+def _examined(path: Path, head: str, source: Path, context: CompileContext) -> _ModuleDraft:
     """Find out what a file needs to compile, and which of its kernels cannot be entries."""
     text = decode(source.read_bytes(), str(source))
     first = "torch" if _TORCH_INCLUDE.search(text) else "host" if _HOST_CODE.search(cxx.skeleton(text)) else ""
     errors = []
     for compat in dict.fromkeys([first, first or "host", "torch"]):
-        file = _File(_way(path, source), compat)
+        file = _ModuleDraft(_way(path, source), compat)
         spec = spec_from_text(head + _modules([file], prefixed=False), path)
         try:
             (found,) = list_kernels([spec.modules[0].kernel], partial(planned, spec), RequestMaker(spec), context)
@@ -147,7 +147,7 @@ def _examined(path: Path, head: str, source: Path, context: CompileContext) -> _
 
 
 def _templates(texts: Sequence[str]) -> dict[str, bool]:
-    """Return the kernel templates that some files define, as in `_File`."""
+    """Return the kernel templates that some files define, as in `_ModuleDraft`."""
     return {
         found.namespace + found.names[0]: bool(_ONE_TYPE.match(head))
         for file in map(Preprocessed, texts)
@@ -157,7 +157,7 @@ def _templates(texts: Sequence[str]) -> dict[str, bool]:
     }
 
 
-def _modules(files: Sequence[_File], *, prefixed: bool) -> str:
+def _modules(files: Sequence[_ModuleDraft], *, prefixed: bool) -> str:
     lines = ["", "modules:  # Each kernel of these files that is not a template is built."]
     stems = Counter(Path(file.source).stem for file in files)
     for number, file in enumerate(files, 1):
@@ -209,7 +209,7 @@ def _argument(ctype: CType) -> str:
     return short if ctype.lanes == 1 else f'{{type: "{short}", reinterpret: true}}  # Read {ctype.lanes} at a time.'
 
 
-def _template(file: _File, name: str, entry: str, comment: str) -> Iterator[str]:
+def _template(file: _ModuleDraft, name: str, entry: str, comment: str) -> Iterator[str]:
     yield f"  {name}:  # {comment}"
     yield f"    source: {_quoted(file.source)}"
     if file.compat:

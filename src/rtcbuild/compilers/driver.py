@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from types import ModuleType
@@ -117,6 +118,12 @@ def _compile(compiler: Compiler, job: Job, pch: str | None) -> Module:
     if job.target.kind != "hsaco":
         refuse_broken_code(compiler, units, log, translate)
     module = _describe(compiler, units[0], objects[0], code, log)
+    if job.with_ptx and objects[0].ptx and not options.link and not options.lines:
+        as_ptx = replace(units[0], target=Target(job.target.name.replace("sm", "compute")))
+        front_end_log = _back_end(compiler).ASSEMBLER_LINE.sub("", log)
+        compiled = CompiledUnit(objects[0].ptx, front_end_log, objects[0].functions)
+        with suppress(CompileFailure):  # Its own compile will say why.
+            module = replace(module, ptx=_describe(compiler, as_ptx, compiled, compiled.code, compiled.log))
     if job.target.kind == "ptx":
         if (linker_version(compiler) or ()) >= module.cuda:
             try_assembling(compiler, module.code, job.target)

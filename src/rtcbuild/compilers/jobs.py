@@ -38,6 +38,7 @@ class Job:
     headers: tuple[tuple[str, str], ...] = ()  # Files, by path from `root`, and the text to read in place of each.
     compat: str | None = None
     project_headers: tuple[str, ...] = ()  # Under `compat`, every file that it may include, by path from `root`.
+    with_ptx: bool = False  # Also give the module for the PTX target of the same name, if that costs no compile.
     listing: bool = False  # Give a function with only its symbol for each kernel of the source, and no code.
     debug: bool = False
     lineinfo: bool = False
@@ -133,11 +134,12 @@ class Module:
     cuda: tuple[int, int]  # The oldest driver, as a CUDA version, that can load `code`.
     log: str = ""
     warnings: tuple[Diagnostic, ...] = ()
-    unused_constants: tuple[str, ...] = ()  # Variables that NVRTC made of constexpr members, and that nothing reads.
+    unused_constants: tuple[str, ...] = ()  # Variables that no code mentions. NVRTC makes one of each constexpr.
+    ptx: Module | None = None  # See `Job.with_ptx`. It is no part of the JSON.
 
     def to_json(self) -> dict[str, Any]:
         """Return everything but `code`, as data that `json` can write."""
-        return {name: _plain(value) for name, value in vars(self).items() if name != "code"}
+        return {name: _plain(value) for name, value in vars(self).items() if name not in ("code", "ptx")}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], code: bytes) -> Module:

@@ -20,7 +20,7 @@ _BRACE = re.compile(r"\bnamespace\s+([\w:]+)\s*\{|[{}]")
 def with_open_namespaces(source: str) -> str:
     """Make the names in a source's namespaces visible after its end. An `extern "C"` symbol does not tell its own."""
     scopes: list[str] = []
-    found = {}
+    found: dict[str, None] = {}
     for brace in _BRACE.finditer(cxx.skeleton(source)):
         if brace[0] == "}":
             del scopes[-1:]

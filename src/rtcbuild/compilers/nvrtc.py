@@ -20,7 +20,7 @@ _FOR_THE_HOST = ("-O0", "-O1", "-O2", "-O3", "-g")
 _PLAIN_INCLUDE = re.compile(r"#\s*include\s*<(cuda_(fp16|bf16|fp8)\.h|rtcbuild/layout\.cuh|c(stdint|math|float))>")
 _MAY_USE_RUNTIME = re.compile(r"include|\bcuda[A-Z]|CUDA_IPC|_TYPES_H|\b(tex|surf)[\dC]|<<<")
 _MANY_VARIABLES = 16
-_ASSEMBLER_LINE = re.compile(r"^ptxas .*\n?(?: +\d+ bytes stack frame.*\n?)?", re.M)
+ASSEMBLER_LINE = re.compile(r"^ptxas .*\n?(?: +\d+ bytes stack frame.*\n?)?", re.M)
 
 
 def open_nvrtc(path: Path) -> ctypes.CDLL:
@@ -110,9 +110,8 @@ def _finish(compiler: Compiler, unit: TranslationUnit, compiled: rtc.ProgramOutp
     worth_it = len(dropped) >= (1 if len(unit.entries) > 1 else _MANY_VARIABLES)
     if worth_it or not cubin:
         cubin, assembler_log = _assemble(compiler, unit, pruned if worth_it else ptx)
-        log = _ASSEMBLER_LINE.sub("", log) + "\n" + assembler_log
-    left = () if worth_it else tuple(name for name in dropped if name.startswith("_ZN"))
-    return CompiledUnit(cubin, log, functions, left)
+        log = ASSEMBLER_LINE.sub("", log) + "\n" + assembler_log
+    return CompiledUnit(cubin, log, functions, () if worth_it else tuple(dropped), rtc.encode(pruned))
 
 
 def _assemble(compiler: Compiler, unit: TranslationUnit, ptx: str) -> tuple[bytes, str]:

@@ -47,8 +47,9 @@ def compile_with(
     source = _leading_into(scratch, unit.source, headers)
     compiled = back_end(compiler, replace(unit, root=Path(scratch + str(root)), options=options, source=source))
     # Line information names the mirror. As many slashes in its place make that the real path, and move nothing.
-    code = compiled.code.replace(os.fsencode(scratch), b"/" * len(os.fsencode(scratch)))
-    return replace(compiled, code=code, log=compiled.log.replace(scratch, ""))
+    place = os.fsencode(scratch)
+    code, ptx = (made.replace(place, b"/" * len(place)) for made in (compiled.code, compiled.ptx))
+    return replace(compiled, code=code, ptx=ptx, log=compiled.log.replace(scratch, ""))
 
 
 def _leading_into(scratch: str, text: str, headers: Headers) -> str:

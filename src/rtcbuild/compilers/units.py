@@ -48,3 +48,4 @@ class CompiledUnit:
     log: str
     functions: list[Function]  # Without resources or parameter names.
     unused_constants: tuple[str, ...] = ()  # As in `Module`.
+    ptx: bytes = b""  # What the PTX target of the same name would have given, if that is known.
