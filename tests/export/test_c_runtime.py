@@ -1,6 +1,7 @@
 """A C program that opens a bundle at run time, through `export --runtime`."""
 
 import random
+import re
 import zlib
 
 import pytest
@@ -216,6 +217,15 @@ def test_example_prints_each_variant_with_its_registers(tmp_path):
     ops, printed = run_example(tmp_path, "8.6")
     for image in (image for image in ops.images() if image.target == "sm_80"):
         assert f"  {repr(image)[7:].partition(' for ')[0]}: sm_80, {image.registers} registers\n" in printed
+
+
+def test_runtime_as_a_shared_library_has_the_headers_functions_and_no_others(runtime, tmp_path):
+    succeeded(run("gcc", "-shared", "-fPIC", runtime.folder / "rtcbuild.c", "-o", tmp_path / "r.so"))
+    found = re.findall(r" \w (\w+)", succeeded(run("nm", "-D", "--defined-only", tmp_path / "r.so")))
+    declared = re.findall(
+        r"^\w.*\b(rtcbuild_\w+)\(", (runtime.folder / "rtcbuild.h").read_text().split('"C" {')[1], re.M
+    )
+    assert sorted(found) == sorted(declared) and "rtcbuild_call" in found
 
 
 def test_runtime_replaces_only_its_own_files(tmp_path):

@@ -1,4 +1,5 @@
 /* Runs the part of a program that checks and plans. It has no effect on the GPU. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "core.h"
@@ -158,8 +159,7 @@ static rtcb_status refuse_underflow(const rtcb_call *call, const char *text) {
 #define REFUSE_IF(condition) if (__builtin_expect(!!(condition), 0)) goto refused; break
 #define REFUSE_WITH(why) REFUSE_IF(detail = (why))
 
-rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program) {
-  int64_t registers[RTCB_MAX_REGISTERS];
+static rtcb_status run_program(rtcb_call *call, const rtcb_program *program, int64_t *registers) {
   int64_t *result = registers + program->constant_count;
   const rtcb_instruction *at = program->code, *const end = at + program->length;
   rtcb_value *const slots = call->slots;
@@ -304,4 +304,15 @@ rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program) {
 
 refused:
   return rtcb_word(status, call, program->texts[at->text], registers, (int)(result - registers), detail);
+}
+
+/* Hardened compilers touch every page of a frame, so only the room that usual programs need is on the stack. */
+rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program) {
+  int64_t few[384];
+  const size_t count = (size_t)(program->constant_count + program->length);
+  int64_t *registers = count <= sizeof few / sizeof *few ? few : malloc(count * sizeof *few);
+  if (!registers) return rtcb_fail(RTCB_BAD_LAUNCH, "out of host memory");
+  const rtcb_status status = run_program(call, program, registers);
+  if (registers != few) free(registers);
+  return status;
 }

@@ -18,7 +18,9 @@ MARK = "Written by `rtcbuild export --"
 
 def write_runtime(folder: Path) -> list[Path]:
     origin = comment(f"{MARK}runtime` {__version__}. Changes are lost at the next export.")
-    source = [origin, *preamble("rtcbuild.c"), '#include "rtcbuild.h"', joined_core()]
+    # Only the public functions are seen outside a shared library.
+    api = '#pragma GCC visibility push(default)\n#include "rtcbuild.h"\n#pragma GCC visibility pop'
+    source = [origin, *preamble("rtcbuild.c"), api, joined_core()]
     return write_files(folder, {"rtcbuild.h": f"{origin}\n\n{public_header()}", "rtcbuild.c": "\n\n".join(source)})
 
 
