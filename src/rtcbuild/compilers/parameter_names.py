@@ -64,7 +64,8 @@ def _kernels(file: Preprocessed) -> Iterator[tuple[str, tuple[str, ...] | None]]
 
 def guessed_roles(file: Preprocessed) -> MacroRoles:
     """Tell the macros in a file's kernels' heads apart, without its headers."""
-    roles, plain, with_arguments = MacroRoles.of(Macros(file.macros)), set(), set()
+    roles = MacroRoles.of(Macros(file.macros))
+    plain, with_arguments = set[str](), set[str]()
     for head in (piece for piece in re.split("[;{}]", file.code) if "__global__" in piece):
         for name, arguments, _ in _BEFORE_THE_NAME.findall(head):
             (with_arguments if arguments else plain).add(name)
