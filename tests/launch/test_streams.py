@@ -110,10 +110,11 @@ def test_scratch_is_allocated_cleared_and_freed_in_stream_order(ops, driver, zer
     driver.on_launch(lambda launch: seen.append(driver.memory(launch.pointer(2), 2, "int32").tolist()))
     ops.reduce(zeros(9), stream=side)
     steps = driver.entries("allocate", "memset", "launch", "free", "synchronize")
-    assert [step.kind for step in steps] == ["allocate", "allocate", "memset", "launch", "free", "free"]
+    assert [step.kind for step in steps] == ["allocate", "memset", "launch", "free"]
     assert {step.stream for step in steps} == {side}
     scratch = {(step.address, step.size, step.ordered) for step in driver.entries("allocate", "free")}
-    assert scratch == {(driver.last.pointer(1), 3 * 8, True), (driver.last.pointer(2), 8, True)}
+    assert scratch == {(driver.last.pointer(1), 256 + 8, True)}
+    assert driver.last.pointer(2) == driver.last.pointer(1) + 256
     assert seen == [[0, 0]]
 
 
@@ -122,7 +123,7 @@ def test_scratch_is_not_part_of_the_call(ops, zeros, refused):
         ops.reduce(zeros(4), partial=zeros(1, "float64"))
 
 
-@pytest.mark.parametrize(("function", "words"), [("cuLaunchKernel", []), ("cuMemAllocAsync", ["24 bytes of scratch"])])
+@pytest.mark.parametrize(("function", "words"), [("cuLaunchKernel", []), ("cuMemAllocAsync", ["264 bytes of scratch"])])
 def test_failed_call_keeps_no_scratch(ops, driver, zeros, function, words):
     driver.fail(function, OUT_OF_MEMORY)
     with pytest.raises(LaunchError, match=".*".join(["reduce", *words, "OUT_OF_MEMORY"])):

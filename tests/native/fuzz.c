@@ -91,8 +91,7 @@ static int call_once(int repair) {
   memset(call, 0xbe, sizeof *call);
   rtcb_begin(call, it.slot_count);
   current_call = call;
-  call->arena.last = NULL;
-  call->buffer = call->small_buffer;
+  rtcb_start(call);
   call->explains = !one_in(4);
   rtcb_clear();
   call->device = &fuzz_device;

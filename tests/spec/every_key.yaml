@@ -18,6 +18,10 @@ kernels:
   either:
     one_of: [tiled, plain]
 
+  stepwise:
+    inputs: {n: int32}
+    steps: [{run: plain, if: n > 0, with: {n: n + 1}}]
+
   tiled:
     doc: Everything.
     template: k.j2

@@ -15,6 +15,7 @@ from rtcbuild.spec.kernels import BUDGET_KEYS, KERNEL_KEYS, LAUNCH_KEYS, TEST_KE
 from rtcbuild.spec.modules import MODULE_KEYS
 from rtcbuild.spec.reader import SPEC_KEYS
 from rtcbuild.spec.settings import COMPILERS
+from rtcbuild.spec.steps import STEP_KEYS
 from tests.spec.samples import EVERY_KEY, read, refusal, render_all, slots
 from tests.support.projects import REPOSITORY
 
@@ -25,6 +26,7 @@ KEYS = {
     "spec": SPEC_KEYS,
     "kernel": KERNEL_KEYS,
     "module": MODULE_KEYS,
+    "step": STEP_KEYS,
     "launch": LAUNCH_KEYS,
     "budget": BUDGET_KEYS,
     "test": TEST_KEYS,

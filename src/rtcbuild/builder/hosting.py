@@ -14,6 +14,7 @@ from rtcbuild.runtime.bundle import NativeBundle
 from rtcbuild.runtime.calls import Call, label_of, matches
 from rtcbuild.runtime.errors import ArgumentError
 from rtcbuild.runtime.extension import IS_BUILT
+from rtcbuild.runtime.operations import kernels_with_code
 from rtcbuild.runtime.records import Image, Label
 from rtcbuild.runtime.targets import parse_capability
 
@@ -31,6 +32,7 @@ Recipe = tuple[Callable[..., "OpenBundle"], tuple[Any, ...]]
 
 class Compiling(Store, Protocol):
     def output_programs(self, kernel: str, labels: Mapping[str, Label]) -> list[tuple[Mapping[str, Label], str]]: ...
+    def sequence(self, kernel: str, labels: Mapping[str, Label]) -> Mapping[str, Any]: ...
 
 
 def open_compiling(store: Compiling, recipe: Recipe) -> OpenBundle:
@@ -63,8 +65,8 @@ class _HostedBundle(_OverCompiler, NativeBundle):
     compiles = True
 
     def preload(self, kernel: str, device: int, /) -> None:
-        for record in self.records(kernel)[1:]:
-            self.images(record.name)  # The core would ask for one at a time.
+        for name in kernels_with_code(self, kernel):
+            self.images(name)  # The core would ask for one at a time.
         super().preload(kernel, device)
 
     def close(self) -> None:
@@ -77,9 +79,9 @@ class _OfflineHostedBundle(_OverCompiler, OfflineBundle):
 
 
 class _Host:
-    """Answers the core's questions. Each answer but code is a JSON object, with a page's keys where it has images."""
+    """Answers the core's questions. Each answer but code is a JSON object, with a page's keys or else a sequence's."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Compiling) -> None:
         self._store = store
         self._names = frozenset(store.kernel_names)
         self._unlisted: dict[str, Label] = {}  # By repr. A label's position gives its key.
@@ -95,7 +97,12 @@ class _Host:
             answer = self._key(kernel, number, label)
         else:
             labels, variants = self._variants(kernel, group)
-            answer = self._images(variants[number][1]()) if topic == _IMAGES else self._group(kernel, labels, variants)
+            if topic == _GROUP:
+                answer = self._group(kernel, labels, variants)
+            elif self._store.kernel(kernel).steps:
+                answer = self._store.sequence(kernel, variants[number][0])
+            else:
+                answer = self._images(variants[number][1]())
         return json.dumps(answer, default=dict).encode()
 
     def _key(self, kernel: str, position: int, given: object) -> dict[str, object]:

@@ -11,7 +11,9 @@ from rtcbuild import lower
 from rtcbuild.builder.compiling import Compiled
 from rtcbuild.builder.requests import ImageRequest
 from rtcbuild.bundles import occupancy
+from rtcbuild.bundles.pages import Numbering
 from rtcbuild.compilers.jobs import Function
+from rtcbuild.plan import Variant
 from rtcbuild.runtime.records import Image, KernelRecord
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.model import Kernel
@@ -65,6 +67,15 @@ def assemble(
 def one_of_record(kernel: Kernel, alternatives: Sequence[KernelRecord]) -> KernelRecord:
     call = lower.lower_one_of(kernel, alternatives)
     return KernelRecord(kernel.name, kernel.doc, lower.axis_records(kernel), call, one_of=kernel.one_of)
+
+
+def operation_record(
+    kernel: Kernel, operation: lower.Operation, variants: Sequence[Variant], tuning: Sequence[Mapping[str, Any]]
+) -> KernelRecord:
+    axes = lower.axis_records(kernel)
+    numbering = Numbering(axes)
+    call = operation.call(variants, lambda variant: numbering.number(variant.labels) or 0)
+    return KernelRecord(kernel.name, kernel.doc, axes, call, tuning=tuning)
 
 
 def _image(piece: CompiledFunction, program: str, block: int | None, dynamic_shared: int | None, sized: bool) -> Image:

@@ -28,7 +28,7 @@ from rtcbuild.builder.units import Unit
 from rtcbuild.builder.variables import plainly_declares
 from rtcbuild.compilers import Compiler, Pool, choose
 from rtcbuild.compilers.choice import cuda_for
-from rtcbuild.plan import Variant, plan, variant
+from rtcbuild.plan import NO_TARGET, Variant, plan, variant
 from rtcbuild.runtime.bundle import Bundle
 from rtcbuild.runtime.errors import ArgumentError, CompileError, Error, SpecError
 from rtcbuild.runtime.records import Image, KernelRecord
@@ -107,6 +107,7 @@ class CompilingStore:
         self._options = options
         self._cache = open_cache(options.cache_dir)
         self._records: dict[str, KernelRecord] = {}
+        self._operations: dict[str, lower.Operation] = {}
         self._images: dict[tuple[str, Target], Image] = {}
         self._telling: dict[str, list[CompiledFunction]] = {}
         self._functions: dict[tuple[str, Target], CompiledFunction] = {}  # With those that came unasked.
@@ -126,6 +127,11 @@ class CompilingStore:
                 kernel = self._kernels[name]
                 if kernel.one_of:
                     self._records[name] = images.one_of_record(kernel, [self.kernel(one) for one in kernel.one_of])
+                elif kernel.steps:
+                    operation = self._operations[name] = lower.Operation(kernel, self._kernels, self.kernel)
+                    self._records[name] = images.operation_record(
+                        kernel, operation, self._variants(kernel), self._tuning(kernel)
+                    )
                 else:
                     self._records[name] = images.assemble(kernel, self._signature(kernel), self._tuning(kernel))[0]
                     for warning in checks.ignored(kernel):
@@ -146,27 +152,37 @@ class CompilingStore:
                 raise ArgumentError(
                     f"{kernel}(): {axis.name}={label!r} is not listed, and so must be a finite number or a plain name"
                 )
+        tunings = product(*(axis.labels for axis in found.axes if axis.kind == "tune"))
+        if found.steps:
+            return [
+                (one.labels, tuple) for tuning in tunings if (one := variant(found, [*labels, *tuning], [NO_TARGET]))
+            ]
         chosen = self._compiler(found, capability)
         if chosen is None:
             return ()
         target, compiler = chosen
-        tunings = product(*(axis.labels for axis in found.axes if axis.kind == "tune"))
         variants = (variant(found, [*labels, *tuning], [target]) for tuning in tunings)
         return [(one.labels, partial(self._make, [one], compiler)) for one in variants if one]
 
     def images(self, kernel: str) -> Sequence[Image]:
         """Compile every listed variant."""
-        return () if self._kernels[kernel].one_of else self._make(*self._listed(self._kernels[kernel]))
+        return () if self._kernels[kernel].runs else self._make(*self._listed(self._kernels[kernel]))
+
+    def sequence(self, kernel: str, labels: Mapping[str, Label]) -> Mapping[str, Any]:
+        """Return the program and the steps of a variant that `group` gave for an operation."""
+        self.kernel(kernel)
+        found = variant(self._kernels[kernel], labels, [NO_TARGET])
+        assert found
+        return self._operations[kernel].sequence(found)
 
     def output_programs(self, kernel: str, labels: Mapping[str, Label]) -> list[tuple[Mapping[str, Label], str]]:
         """Return the variants that have these labels, each with a program that sizes its outputs."""
         found = self._kernels[kernel]
-        listed, compiler = self._listed(found)
-        interface, target = lower.Interface(found), listed[0].targets[0]
+        interface, target = lower.Interface(found), self._variants(found)[0].targets[0]
         choices = product(*([labels[axis.name]] if axis.name in labels else axis.labels for axis in found.axes))
         variants = [one for choice in choices if (one := variant(found, choice, [target]))]
         if interface.record_arrays:  # Only the compiler knows the size of a struct.
-            return [(image.axes, image._program) for image in self._make(variants, compiler)]
+            return [(image.axes, image._program) for image in self._make(variants, self._listed(found)[1])]
         return [(one.labels, lower.outputs_program(interface, one.scope(target))) for one in variants]
 
     def close(self) -> None:
@@ -227,6 +243,11 @@ class CompilingStore:
                     failure = error
         raise failure
 
+    def _variants(self, kernel: Kernel) -> Sequence[Variant]:
+        return (
+            plan(replace(self._spec, kernels=(kernel,)), operations=True) if kernel.steps else self._listed(kernel)[0]
+        )
+
     def _planned(self, kernel: Kernel) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
         variants, compiler = self._listed(kernel)
         return variants, {variants[0].targets[0]: compiler}
@@ -241,7 +262,7 @@ class CompilingStore:
     def _tuning(self, kernel: Kernel) -> Sequence[Mapping[str, Any]]:
         if kernel.source_text is not None or not tuning_path(self._spec).exists():
             return ()
-        tuned = apply_tuning(self._spec, self._listed(kernel)[0], prune=False)
+        tuned = apply_tuning(self._spec, self._variants(kernel), prune=False)
         for warning in tuned.warnings:
             Listener().warning(warning)
         return tuned.rules.get(kernel.name, ())

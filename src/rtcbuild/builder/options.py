@@ -81,7 +81,7 @@ class BuildOptions:
         chosen = set()
         while waiting:
             chosen.add(name := waiting.pop())
-            waiting += [other for other in kernels[name].one_of if other not in chosen]
+            waiting += [other for other in kernels[name].runs if other not in chosen]
         return replace(spec, kernels=tuple(kernel for kernel in spec.kernels if kernel.name in chosen))
 
     def output_path(self, spec: Spec) -> Path:

@@ -57,6 +57,8 @@ class Stages:
         # Shards must agree on the launch too, which is in no unit's key.
         self._spec_text = decode(spec.path.read_bytes(), spec.name) if options.shard and spec.path.is_file() else ""
         self._rules: Mapping[str, Sequence[Mapping[str, Any]]] = {}
+        operations = replace(spec, kernels=tuple(kernel for kernel in spec.kernels if kernel.steps))
+        variants = [*variants, *plan(operations, max_images=options.max_images, operations=True)]
         if options.tuning:
             tuned = apply_tuning(whole, variants, prune=options.prune)
             variants, self._rules = tuned.variants, tuned.rules
@@ -65,7 +67,8 @@ class Stages:
         self._variants: dict[str, list[Variant]] = {kernel.name: [] for kernel in spec.kernels}
         for variant in variants:
             self._variants[variant.kernel.name].append(variant)
-        self._referred_to = {name for kernel in spec.kernels for name in kernel.one_of}
+        self._kernels = {kernel.name: kernel for kernel in spec.kernels}
+        self._referred_to = {name for kernel in spec.kernels for name in kernel.runs}
         self._units: list[Unit] = []  # Of every shard.
         self._finished: list[Compiled] = []
         self._idle: list[str] = []  # Warnings, kept until it is known that the kernels compile.
@@ -76,8 +79,19 @@ class Stages:
         """Render, compile and lower each kernel. One kernel's stages overlap another's."""
         compile_batches(self._batches(), self._context)
         for kernel in self._spec.kernels:
+            if kernel.runs:
+                self._record(kernel.name)
+
+    def _record(self, name: str) -> KernelRecord:
+        """Return a kernel's record. One that has no code needs those of the kernels that it runs."""
+        if name not in self._records:
+            kernel = self._kernels[name]
             if kernel.one_of:
-                self._records[kernel.name] = images.one_of_record(kernel, [self._records[n] for n in kernel.one_of])
+                self._records[name] = images.one_of_record(kernel, list(map(self._record, kernel.one_of)))
+            else:
+                operation, rules = lower.Operation(kernel, self._kernels, self._record), self._rules.get(name, ())
+                self._records[name] = images.operation_record(kernel, operation, self._variants[name], rules)
+        return self._records[name]
 
     def write(self, output: Path) -> BuildResult:
         """Warn, hold the images against their budgets, and write the bundle. Cached images count like the others."""
@@ -109,7 +123,7 @@ class Stages:
 
     def _batches(self) -> Iterator[Batch]:
         options = self._options
-        kernels = [kernel for kernel in self._spec.kernels if not kernel.one_of]
+        kernels = [kernel for kernel in self._spec.kernels if not kernel.runs]
         # All of these first, so that a target that no compiler knows fails the build before the work.
         planned = {kernel.name: self._planned(kernel) for kernel in kernels}
         grouper = Grouper(

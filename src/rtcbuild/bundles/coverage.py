@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rtcbuild.bundles.contents import Contents, StoredKernel
-from rtcbuild.runtime.records import Image, variant_name
+from rtcbuild.runtime.calls import matches
+from rtcbuild.runtime.operations import check_step, sequences_of
+from rtcbuild.runtime.records import Image, KernelRecord, Label, variant_name
 from rtcbuild.runtime.targets import Target, describe_capability, parse_capability, refusal
 
 if TYPE_CHECKING:
@@ -16,6 +18,16 @@ if TYPE_CHECKING:
 
 Version = tuple[int, int]
 _Builds = frozenset[tuple[str, Version]]  # The targets of one variant's images, each with its oldest driver.
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """A variant of an operation: every call that one of its steps can make."""
+
+    calls: frozenset[_Call]
+
+
+_Call = tuple[_Builds | _Steps, ...]  # The variants that it chooses among.
 
 
 @dataclass(frozen=True)
@@ -93,7 +105,12 @@ class Coverage:
     """Answers, for one bundle, what a GPU gets."""
 
     def __init__(self, contents: Contents) -> None:
-        self._calls = {name: _calls(name, _members(contents, name)) for name in contents.kernels}
+        self._contents = contents
+        self._step_calls: dict[str, frozenset[_Call]] = {}
+        self._calls = {
+            name: self._calls_of(name, [(member, {}) for member in _members(contents, name)])
+            for name in contents.kernels
+        }
         # Another kernel stands in for these where they have no image, so they do not count against a GPU.
         self.alternatives = {member for kernel in contents.kernels.values() for member in kernel.record.one_of}
 
@@ -112,6 +129,42 @@ class Coverage:
         if kernels is None:
             kernels = [name for name in self._calls if name not in self.alternatives]
         return _combine([self.kernel(name, gpu, driver) for name in kernels])
+
+    def _calls_of(
+        self, name: str, members: Sequence[tuple[StoredKernel, Mapping[str, Label]]]
+    ) -> dict[_Call, list[str]]:
+        """Return the calls that have each member's labels, grouped by what their variants were built for."""
+        fixed = [[axis.name for axis in member.record.axes if axis.kind != "tune"] for member, _ in members]
+        common = [axis for axis in fixed[0] if all(axis in others for others in fixed)] if fixed else []
+        calls: dict[str, list[_Builds | _Steps]] = {}
+        for member, wanted in members:
+            for labels, variant in self._variants(member):
+                if matches(labels, wanted):
+                    calls.setdefault(variant_name(name, {axis: labels[axis] for axis in common}), []).append(variant)
+        grouped: dict[_Call, list[str]] = {}
+        for call_name, variants in calls.items():
+            grouped.setdefault(tuple(dict.fromkeys(variants)), []).append(call_name)
+        return grouped
+
+    def _variants(self, kernel: StoredKernel) -> Iterator[tuple[Mapping[str, Label], _Builds | _Steps]]:
+        if kernel.record.steps:
+            for labels, sequence in sequences_of(kernel.record):
+                steps = (self._calls_of_step(kernel.record, step["alternatives"]) for step in sequence["steps"])
+                yield labels, _Steps(frozenset().union(*steps))
+        by_variant: dict[str, list[Image]] = {}
+        for image in kernel.images:
+            by_variant.setdefault(repr(image.axes), []).append(image)
+        for images in by_variant.values():
+            yield images[0].axes, frozenset((image.target, image.min_driver) for image in images)
+
+    def _calls_of_step(self, operation: KernelRecord, alternatives: Sequence[Mapping[str, Any]]) -> frozenset[_Call]:
+        """A step that no variant can take has one call, which nothing serves."""
+        members = [(self._contents.kernels.get(one["kernel"]), one["axes"]) for one in alternatives]
+        key = repr([(check_step(operation, kernel and kernel.record).name, axes) for kernel, axes in members])
+        if key not in self._step_calls:
+            calls = self._calls_of("", [(kernel, axes) for kernel, axes in members if kernel])
+            self._step_calls[key] = frozenset(calls or [()])
+        return self._step_calls[key]
 
 
 def _members(contents: Contents, name: str) -> list[StoredKernel]:
@@ -132,25 +185,16 @@ def _members(contents: Contents, name: str) -> list[StoredKernel]:
     return found
 
 
-def _calls(name: str, members: Sequence[StoredKernel]) -> dict[tuple[_Builds, ...], list[str]]:
-    """Return the names of a kernel's calls, grouped by what their variants were built for."""
-    fixed = [[axis.name for axis in member.record.axes if axis.kind != "tune"] for member in members]
-    common = [axis for axis in fixed[0] if all(axis in others for others in fixed)] if fixed else []
-    variants: dict[str, dict[tuple[str, str], set[tuple[str, Version]]]] = {}
-    for member in members:
-        for image in member.images:
-            call = variants.setdefault(variant_name(name, {axis: image.axes[axis] for axis in common}), {})
-            call.setdefault((image.kernel, repr(image.axes)), set()).add((image.target, image.min_driver))
-    grouped: dict[tuple[_Builds, ...], list[str]] = {}
-    for call_name, call in variants.items():
-        grouped.setdefault(tuple(dict.fromkeys(map(frozenset, call.values()))), []).append(call_name)
-    return grouped
-
-
 @functools.lru_cache(maxsize=4096)
-def _serve(variants: tuple[_Builds, ...], gpu: GpuModel, driver: Version | None) -> tuple[str | None, Version | None]:
+def _serve(variants: _Call, gpu: GpuModel, driver: Version | None) -> tuple[str | None, Version | None]:
     kind, drivers = None, []
     for builds in variants:
+        if isinstance(builds, _Steps):
+            steps = [_serve(call, gpu, driver) for call in builds.calls]
+            if steps and all(kind for kind, _ in steps):
+                kind = kind or max((kind for kind, _ in steps if kind), key="ptx".__eq__)
+                drivers.append(max(needed or (0, 0) for _, needed in steps))
+            continue
         runs = [(Target(t), max(d, gpu.first_driver)) for t, d in builds if not refusal(Target(t), gpu.capability)]
         runs = [(target, needed) for target, needed in runs if driver is None or needed <= driver]
         if runs:

@@ -93,6 +93,8 @@ def _kernels(old: Contents, new: Contents, before: Coverage, after: Coverage) ->
             continue
         if was.signature != now.signature:
             yield Change("signatures", name, None, was.signature, now.signature, worse=True)
+        if was.record.steps != now.record.steps:
+            yield Change("code", name, "steps", *(listed(one.record.steps.get("runs", ())) for one in (was, now)))
         had, has = set(before.calls(name)), set(after.calls(name))
         yield from (Change("kernels", call, None, "present", None, worse=True) for call in sorted(had - has))
         yield from (Change("kernels", call, None, None, "present") for call in sorted(has - had))
@@ -172,6 +174,7 @@ def _metadata(old: Contents, new: Contents) -> Iterator[Change]:
     for name, was in old.kernels.items():
         if now := new.kernels.get(name):
             a, b = encode_kernel(was.record), encode_kernel(now.record)
+            a["call"], b["call"] = ({**one["call"], "steps": None} for one in (a, b))  # Those count as code.
             for key in a:
                 if a[key] != b[key] and not (key == "call" and was.signature != now.signature):
                     yield Change("metadata", f"{name}: {key}", None, None, "changed")

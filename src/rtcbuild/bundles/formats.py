@@ -18,7 +18,9 @@ def format_for(record: KernelRecord, images: Sequence[Image]) -> int:
     flags = (needed for slot in record.call.get("slots", ()) for flag, needed in _SLOT_FLAGS.items() if slot.get(flag))
     types = (dtypes.TYPES[name].format for axis in record.axes for name in axis.dtypes)
     programs = {str(record.call.get("select")), *(image._program for image in images)}
-    return max([1, *flags, *types, *(needed for program in programs for needed in _formats_in(program))])
+    return max(
+        [2 if record.steps else 1, *flags, *types, *(needed for program in programs for needed in _formats_in(program))]
+    )
 
 
 def _formats_in(program: str) -> Iterator[int]:

@@ -6,11 +6,13 @@ tests/bundles/test_readers_agree.py holds the two to the same answers.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 from rtcbuild.bundles.store import Store
 from rtcbuild.runtime.calls import label_of, listing, matches
 from rtcbuild.runtime.errors import ArgumentError, NoImageError
+from rtcbuild.runtime.operations import check_step, sequences_of
 from rtcbuild.runtime.records import AxisRecord, Image, KernelRecord, Label, variant_name
 from rtcbuild.runtime.targets import Capability, Target, describe_capability, refusal
 
@@ -86,24 +88,60 @@ def lookup(
         except ArgumentError as error:
             mistakes.append(error)
             continue
-        candidates = store.group(record.name, list(fixed.values()), capability, driver)
-        tuned = [rule["choice"] for rule in _tuning_rules(record, fixed, capability)[-1:]]
-        seen: list[Image] = []
-        for wanted in [*({**choice, **labels} for choice in tuned), labels]:
-            for found, read in candidates:
-                if matches(found, wanted):
-                    images = read()
-                    if best := usable(images, capability, driver):
-                        return best[0]
-                    seen += images
-        named = {axis.name: (fixed | labels)[axis.name] for axis in record.axes if axis.name in fixed | labels}
-        refused.append(f"{variant_name(record.name, named)}: {_why_no_image(seen, capability, driver)}")
+        if isinstance(found := _look_in_group(store, record, fixed, labels, capability, driver), Image):
+            return found
+        refused.append(found)
     if mistakes and not refused:
         raise mistakes[0]
     if not refused:
         raise NoImageError(f"{name}(): this shard has none of its images; merge the shards first")
     head = f"{name}(): the bundle has no image for a GPU of capability {describe_capability(capability)}"
     raise NoImageError("\n".join([head, *refused]).replace("\n", "\n  "))
+
+
+def _look_in_group(
+    store: Store,
+    record: KernelRecord,
+    fixed: Mapping[str, Label],
+    labels: Mapping[str, Label],
+    capability: Capability,
+    driver: tuple[int, int] | None,
+) -> Image | str:
+    """Return the image of the first variant that has one, or else why none has."""
+    candidates = store.group(record.name, list(fixed.values()), capability, driver)
+    sequences = [(own, one) for own, one in sequences_of(record) if matches(own, fixed)] if record.steps else []
+    tuned = [rule["choice"] for rule in _tuning_rules(record, fixed, capability)[-1:]]
+    seen: list[Image] = []
+    why = None
+    for wanted in [*({**choice, **labels} for choice in tuned), labels]:
+        for images in (read() for own, read in candidates if matches(own, wanted)):
+            if best := usable(images, capability, driver):
+                return best[0]
+            seen += images
+        for sequence in (sequence for own, sequence in sequences if matches(own, wanted)):
+            found = [_look_in_step(store, record, step, capability, driver) for step in sequence["steps"]]
+            why = next((one for one in found if isinstance(one, str)), None if found else "it has no step to run")
+            if why is None:
+                return found[0]
+    named = {axis.name: {**fixed, **labels}[axis.name] for axis in record.axes if axis.name in {*fixed, *labels}}
+    return f"{variant_name(record.name, named)}: {why or _why_no_image(seen, capability, driver)}"
+
+
+def _look_in_step(
+    store: Store, owner: KernelRecord, step: Mapping[str, Any], capability: Capability, driver: tuple[int, int] | None
+) -> Image | str:
+    """What the step leaves to its call may be any label that has an image."""
+    refused = []
+    for one in step["alternatives"]:
+        record = check_step(owner, store.kernel(one["kernel"]) if one["kernel"] in store.kernel_names else None)
+        axes = [axis for axis in record.axes if axis.kind != "tune"]
+        for row in product(*([one["axes"][axis.name]] if axis.name in one["axes"] else axis.labels for axis in axes)):
+            fixed = {axis.name: label for axis, label in zip(axes, row, strict=True)}
+            if isinstance(found := _look_in_group(store, record, fixed, one["axes"], capability, driver), Image):
+                return found
+            refused.append(found)
+    why = refused[0] if refused else f"{step['run']}(): it has no variant with this step's dtypes and params"
+    return f"{step['title']} {why}"
 
 
 def _chosen(record: KernelRecord, axis: AxisRecord, labels: Mapping[str, Label]) -> Label:

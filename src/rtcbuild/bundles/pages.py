@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from rtcbuild.bundles.sections import is_count
 from rtcbuild.runtime import dtypes
+from rtcbuild.runtime.operations import MAX_NESTING
 from rtcbuild.runtime.records import STORED_FIELDS as STORED_FIELDS
 from rtcbuild.runtime.records import AxisRecord, KernelRecord, Label
 
@@ -87,7 +88,28 @@ def decode_kernel(name: str, stored: object) -> KernelRecord:
     for rule in tuning:
         _check_rule(expect(rule, dict, "a tuning rule"))
     doc, call = expect(record.get("doc"), str, "doc"), expect(record.get("call"), dict, "call")
+    if call.get("steps") is not None:
+        _check_steps(expect(call["steps"], dict, "its steps"), Numbering(axes).count)
     return KernelRecord(name, doc, axes, call, strings(record.get("one_of"), "one_of"), tuning)
+
+
+def _check_steps(steps: dict[str, Any], variant_count: int) -> None:
+    """Check what Python reads of an operation. The rest is the core's."""
+    runs, sequences = strings(steps.get("runs"), "its steps"), expect(steps.get("sequences"), list, "its steps")
+    numbers = expect(steps.get("variants"), list, "the list of variants")
+    for listed, limit in ((numbers, variant_count), (steps.get("uses"), len(sequences))):
+        if any(number >= limit for number in counts(listed, len(numbers), "the list of variants")):
+            raise ValueError("the list of variants is malformed")
+    if not runs or not is_count(steps.get("depth")) or not 1 <= steps["depth"] <= MAX_NESTING:
+        raise ValueError("its steps are malformed")
+    for sequence in sequences:
+        expect(expect(sequence, dict, "a variant").get("program"), str, "a launch program")
+        for step in expect(sequence.get("steps"), list, "a variant"):
+            strings([expect(step, dict, "a step").get("title"), step.get("run")], "a step")
+            for one in expect(step.get("alternatives"), list, "a step"):
+                expect(expect(one, dict, "a step").get("kernel"), str, "a step's kernel")
+                if not _LABEL_TYPES.issuperset(map(type, expect(one.get("axes"), dict, "a step's axes").values())):
+                    raise ValueError("a step's axes are malformed")
 
 
 def _decode_axis(stored: object) -> AxisRecord:

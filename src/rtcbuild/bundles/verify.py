@@ -24,9 +24,11 @@ def verify(source: object) -> Contents:
     for reference in sorted({placement(image)[0] for image in contents.images}):
         sections.read(list(reference), f"the block of code at byte {reference[0]:,}", MAX_BLOCK_BYTES)
     for name, kernel in contents.kernels.items():
-        for member in kernel.record.one_of:
+        for member in kernel.record.runs:
             if member not in contents.kernels and contents.shard is None:
-                raise sections.damaged(f"{name!r} is one of {member!r}, which is missing")
+                raise sections.damaged(
+                    f"{name!r} {'runs' if kernel.record.steps else 'is one of'} {member!r}, which is missing"
+                )
     check_programs(contents)
     return contents
 

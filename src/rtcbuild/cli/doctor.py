@@ -19,6 +19,7 @@ from rtcbuild.report.tables import TextTable, as_text, counted, printable, size
 from rtcbuild.runtime.bundle import Bundle, load
 from rtcbuild.runtime.device import Device
 from rtcbuild.runtime.errors import Error, NoImageError
+from rtcbuild.runtime.operations import sequences_of
 from rtcbuild.runtime.records import variant_name
 from rtcbuild.runtime.targets import Target, describe_capability
 
@@ -123,6 +124,7 @@ def _show_images(path: str, bundle: Bundle, device: Device) -> bool:
             try:
                 image = bundle.lookup(name, device.capability, device.driver_version, **labels)
                 outcome = f"{image.target} {image.kind}" + f" of {image.kernel}" * (image.kernel != name)
+                outcome += ", and the other steps" * bool(bundle[name]._call.record.steps)
             except NoImageError as error:
                 outcome = "none"
                 if name not in members:
@@ -137,9 +139,12 @@ def _show_images(path: str, bundle: Bundle, device: Device) -> bool:
 
 def _calls(bundle: Bundle, name: str) -> dict[str, Mapping[str, object]]:
     """Return the labels that a call can fix, by their names."""
-    axes = {call.kernel: call.record.axes for call in bundle[name]._alternatives}
     calls: dict[str, Mapping[str, object]] = {}
-    for image in bundle.images(name):
-        labels = {axis.name: image.axes[axis.name] for axis in axes[image.kernel] if axis.kind != "tune"}
-        calls[variant_name(name, labels)] = labels
+    for record in (call.record for call in bundle[name]._alternatives):
+        variants = (
+            (own for own, _ in sequences_of(record)) if record.steps else (i.axes for i in bundle.images(record.name))
+        )
+        for own in variants:
+            labels = {axis.name: own[axis.name] for axis in record.axes if axis.kind != "tune"}
+            calls[variant_name(name, labels)] = labels
     return calls

@@ -362,7 +362,7 @@ rtcbuild_status rtcbuild_each_image(rtcbuild_kernel *kernel, const char *capabil
   const rtcb_alternatives *alternatives = NULL;
   rtcb_group_key key = {NULL};
   rtcb_status status = read_capability(kernel, capability, driver, &key.capability);
-  if (!status) status = rtcb_alternatives_of(kernel, &alternatives);
+  if (!status) status = rtcb_kernels_with_code(kernel, &alternatives);
   for (size_t i = 0; !status && i < alternatives->count; i++) {
     key.kernel = alternatives->kernels[i];
     status = rtcb_each_listed(&key, NULL, visit_best_image, &(image_visitor){visit, context});

@@ -131,11 +131,12 @@ typedef struct {
   int64_t stride;        /* What a step along this axis adds to a variant's number. */
 } rtcb_axis;
 
-typedef struct {
+typedef struct rtcb_slot {
   const char *name;
   rtcb_slot_kind kind;
   int must_be_given; /* An output that the kernel always writes, and that a binding must allocate or be given. */
   const rtcb_axis *axis;
+  const struct rtcb_slot *view_of; /* NULL, or the earlier slot whose array this one holds under another shape. */
   const rtcb_json *stored;
 } rtcb_slot;
 
@@ -143,6 +144,8 @@ struct rtcbuild_kernel {
   rtcbuild_bundle *bundle;
   const char *name, *signature;
   const rtcb_json *record, *one_of, *tuning, *extents;
+  const rtcb_json *steps; /* NULL unless it is an operation. */
+  int depth;              /* Of the steps inside it: 0 for a kernel with code. */
   rtcb_slot *slots;
   rtcb_axis *axes;
   int slot_count, axis_count, positional;
@@ -151,7 +154,7 @@ struct rtcbuild_kernel {
   _Atomic(struct rtcb_group *) last_group;
 };
 
-/* The kernels with code that a name can run, in order of preference. A shard may lack some. */
+/* The kernels that a name can stand for, in order of preference. A shard may lack some. */
 typedef struct { size_t count; rtcbuild_kernel **kernels; } rtcb_alternatives;
 typedef struct { size_t count; const char **names; } rtcb_names;
 
@@ -160,6 +163,8 @@ rtcb_status rtcb_kernel_names(rtcbuild_bundle *bundle, const rtcb_names **names)
 rtcb_status rtcb_find_kernel(rtcbuild_bundle *bundle, const char *name, rtcbuild_kernel **kernel);
 rtcb_status rtcb_no_such_kernel(rtcbuild_bundle *bundle, const char *name);
 rtcb_status rtcb_alternatives_of(rtcbuild_kernel *kernel, const rtcb_alternatives **alternatives);
+/* The same, but with the kernels that its steps can run in place of each operation. */
+rtcb_status rtcb_kernels_with_code(rtcbuild_kernel *kernel, const rtcb_alternatives **kernels);
 #define RTCB_MALFORMED(kernel, what) RTCB_DAMAGED((kernel)->bundle, "in kernel '%s', %s is malformed", (kernel)->name, what)
 
 /* pages.c */
@@ -187,6 +192,53 @@ const rtcb_json *rtcb_column(const rtcbuild_bundle *bundle, const rtcb_json *row
 /* programs.c */
 rtcb_status rtcb_read_program(const rtcbuild_kernel *kernel, const rtcb_json *text, int is_select,
                               const rtcb_program **program);
+
+/* sequences.c */
+
+/* The keys that are pinned on one kernel, by axis. */
+typedef struct { int is_given[RTCB_MAX_KEYS]; int64_t keys[RTCB_MAX_KEYS]; } rtcb_pins;
+
+/* A step's slot `target` gets the operation's slot `source`, if that is filled; or else `number`, whose bits are at
+ * `offset` in the operation's buffer. Either is -1 where it does not apply. */
+typedef struct { int target, source, offset; rtcb_value number; } rtcb_feed;
+
+/* What one alternative of a step is given. `pins` has the labels that every call gives it, for choosing without one. */
+typedef struct rtcb_wiring {
+  const rtcb_feed *feeds;
+  size_t feed_count;
+  rtcb_pins pins;
+  int lacks_label; /* One of those labels is not the kernel's. */
+} rtcb_wiring;
+
+typedef struct rtcb_step {
+  const char *title, *name; /* "step 2 runs", and what. */
+  int condition;            /* Where the buffer says whether it runs, or -1 if it always does. */
+  size_t count;
+  rtcbuild_kernel *const *kernels;
+  const rtcb_wiring *wirings;
+} rtcb_step;
+
+typedef struct {
+  const rtcb_program *program;
+  rtcb_program checks; /* The same, ending before its COMMIT, which would need an image. */
+  const rtcb_step *steps;
+  size_t count;
+} rtcb_sequence;
+
+/* Finishes reading the record of an operation. */
+rtcb_status rtcb_read_operation(rtcbuild_kernel *kernel, const rtcb_json *steps);
+/* As rtcb_each_variant, but also for an operation. Its variants have no rows, and their sequence in place of a page. */
+rtcb_status rtcb_each_built(const rtcbuild_kernel *kernel, int64_t start, int64_t stop, rtcb_entry_visitor *visit,
+                            void *context);
+rtcb_status rtcb_read_sequence(const rtcbuild_kernel *kernel, const rtcb_json *stored, const rtcb_sequence **sequence);
+
+/* steps.c */
+
+/* As rtcb_plan_image. On success call->steps has gained the steps, each planned. */
+rtcb_status rtcb_plan_steps(rtcb_call *call, rtcb_binding *binding, const rtcb_sequence *sequence);
+void rtcb_end_steps(rtcb_step_calls *steps);
+/* Puts the step, and those around it, before the reason of its failed launch. */
+rtcb_status rtcb_blame_step(rtcb_status status, const rtcb_call *step);
 
 /* labels.c */
 
@@ -224,13 +276,14 @@ int rtcb_is_better(const rtcb_image *a, const rtcb_image *b);
 
 /* groups.c. A group is the variants that a call chooses among: those with its dtypes and params, on one device. */
 
-/* An image of a variant, for one device. */
+/* An image of a variant, for one device. An operation's variant has one candidate, with a sequence and no image. */
 typedef struct {
   rtcb_image image;
   int runs; /* By the target rules, and by the call's choice of target. */
   _Atomic(const char *) refusal; /* The driver's words, if it refused the image. */
   atomic_int is_loaded;          /* `function` is valid. */
   const rtcb_program *program;   /* NULL unless it runs. */
+  const rtcb_sequence *sequence;
   rtcb_function function;
 } rtcb_candidate;
 
@@ -283,13 +336,11 @@ rtcb_status rtcb_unload_orphans(void);
 
 /* lookup.c: choosing without a call. */
 
-/* The keys that a caller has pinned on one alternative, by axis. */
-typedef struct { int is_given[RTCB_MAX_KEYS]; int64_t keys[RTCB_MAX_KEYS]; } rtcb_pins;
 typedef struct { const char *axis; rtcb_label label; } rtcb_choice;
 typedef rtcb_status rtcb_variant_visitor(void *context, rtcb_variant *variant);
 
 rtcb_status rtcb_pin(const rtcbuild_kernel *kernel, const rtcb_choice *choices, size_t count, rtcb_pins *pins);
-/* The image is (*variant)->chosen. */
+/* The image is (*variant)->chosen. Of an operation it is the first step's, if every step has one. */
 rtcb_status rtcb_lookup(rtcbuild_kernel *kernel, const rtcb_capability *capability, const rtcb_choice *choices,
                         size_t count, rtcb_variant **variant);
 /* Visits every variant of key->kernel that has the pinned labels. `pins` may be NULL, and key->keys is not read. */

@@ -4,6 +4,18 @@
 #include "bundle.h"
 #include "driver.h"
 
+void rtcb_start(rtcb_call *call) {
+  call->arena.last = NULL;
+  call->buffer = call->small_buffer;
+  call->reports = NULL;
+  call->next_report = &call->reports;
+  call->scratch = 0;
+  call->guard_bytes = 0;
+  call->watch = NULL;
+  call->steps = NULL;
+  call->parent = NULL;
+}
+
 void rtcb_begin(rtcb_call *call, int slot_count) {
   call->device = NULL;
   call->stream = NULL;
@@ -19,10 +31,11 @@ void rtcb_begin(rtcb_call *call, int slot_count) {
 }
 
 void rtcb_end(rtcb_call *call) {
+  if (call->steps) rtcb_end_steps(call->steps);
   if (call->arena.last) rtcb_free_arena(&call->arena);
 }
 
-static void forget_plan(rtcb_call *call, int sizes_used) {
+void rtcb_forget_plan(rtcb_call *call, int sizes_used) {
   call->sizes_used = sizes_used;
   for (int i = 0; i < call->slot_count; i++) {
     rtcb_value *value = &call->slots[i];
@@ -49,7 +62,7 @@ rtcb_status rtcb_plan_image(rtcb_call *call, const rtcb_program *program, rtcb_f
   call->planning = -1;
   if (!(call->overrides & RTCB_SHARED)) call->geometry.shared = 0;
   const rtcb_status status = rtcb_interpret(call, program);
-  if (status) forget_plan(call, sizes_used);
+  if (status) rtcb_forget_plan(call, sizes_used);
   return status;
 }
 
@@ -61,6 +74,7 @@ static rtcb_status try_variant(rtcb_call *call, rtcb_binding *binding, rtcb_vari
   while (candidate) {
     const int is_loaded = atomic_load_explicit(&candidate->is_loaded, memory_order_acquire);
     call->image = &candidate->image;
+    if (candidate->sequence) return rtcb_plan_steps(call, binding, candidate->sequence);
     rtcb_status status = rtcb_plan_image(call, candidate->program, is_loaded ? &candidate->function : NULL);
     if (status != RTCB_NEEDS_IMAGE) return status;
     if (binding->set_waiting) binding->set_waiting(binding, 1);
@@ -120,7 +134,8 @@ static rtcb_status try_variants(rtcb_call *call, rtcb_binding *binding) {
     rtcb_status status = try_variant(call, binding, variant);
     /* The kernel's other variants would say the same, but another alternative may take the call. */
     if (status == RTCB_BAD_ARGUMENT && !call->broke_requirement) return pass_over(call, variant, RTCB_DECLINED);
-    if (status != RTCB_NO_IMAGE && status != RTCB_DECLINED && status != RTCB_UNFIT) return status;
+    const int lacks_image = status == RTCB_NO_IMAGE || status == RTCB_STEP_HAS_NO_IMAGE;
+    if (!lacks_image && status != RTCB_DECLINED && status != RTCB_UNFIT) return status;
     status = pass_over(call, variant, status);
     if (status != RTCB_DECLINED) return status;
   }
@@ -141,18 +156,21 @@ static rtcb_status try_alternative(rtcb_call *call, rtcb_binding *binding, size_
   return status ? status : try_variants(call, binding);
 }
 
+rtcb_status rtcb_search(rtcb_call *call, rtcb_binding *binding) {
+  for (size_t i = 0; i < binding->count; i++) {
+    const rtcb_status status = try_alternative(call, binding, i);
+    if (!status) return RTCB_OK;
+    if (status != RTCB_DECLINED) return rtcb_wrap(status, "%s(): ", binding->name);
+  }
+  return RTCB_DECLINED;
+}
+
 rtcb_status rtcb_plan(rtcb_call *call, rtcb_binding *binding) {
-  call->arena.last = NULL;
-  call->buffer = call->small_buffer;
-  call->reports = NULL;
-  call->next_report = &call->reports;
+  rtcb_start(call);
   /* Reasons are worded only when somebody will read them. So a call that is refused is tried twice. */
   for (call->explains = binding->explains != 0; call->explains <= 1; call->explains++) {
-    for (size_t i = 0; i < binding->count; i++) {
-      const rtcb_status status = try_alternative(call, binding, i);
-      if (!status) return RTCB_OK;
-      if (status != RTCB_DECLINED) return rtcb_wrap(status, "%s(): ", binding->name);
-    }
+    const rtcb_status status = rtcb_search(call, binding);
+    if (status != RTCB_DECLINED) return status;
   }
   return rtcb_refuse(binding->name, call->reports);
 }

@@ -3,6 +3,7 @@
  *
  *   rtcb_plan    has the binding fill the slots, checks them, and chooses a variant, its outputs and its grid
  *   (the binding allocates each slot that has RTCB_PLANNED and not RTCB_SCRATCH)
+ *   (it may also supply the scratch: see rtcb_place_scratch)
  *   rtcb_launch  is the first thing with an effect on the GPU's memory
  *   rtcb_end     frees what the call holds, whatever happened
  */
@@ -23,6 +24,9 @@ enum {
   RTCB_MAX_RANK = 64,
   RTCB_MAX_DEVICES = 64,
   RTCB_MAX_SIZES = 1024, /* Sizes and strides that a call can hold. */
+  RTCB_MAX_STEPS = 256,  /* Of a call, with those inside its steps. */
+  RTCB_MAX_NESTING = 8,
+  RTCB_SCRATCH_ALIGN = 256,
   RTCB_MESSAGE = 16 * 1024,
   RTCB_BUFFER_ALIGN = 128, /* What a tensor map asks for. */
 };
@@ -40,6 +44,7 @@ typedef enum {
   RTCB_DECLINED,    /* A variant's `when` is false. */
   RTCB_UNFIT,       /* A variant breaks a limit of the device. */
   RTCB_NEEDS_IMAGE, /* A variant accepts the call so far, and cannot go on until its image is loaded. */
+  RTCB_STEP_HAS_NO_IMAGE, /* As RTCB_NO_IMAGE for a variant of an operation, but with the reason written. */
 } rtcb_status;
 
 #define RTCB_TRY(step)                        \
@@ -98,7 +103,7 @@ typedef enum {
   RTCB_WANTED = 256, /* An optional output that the caller asks to have allocated. */
 } rtcb_kind;
 
-enum { RTCB_READ_ONLY = 1, RTCB_DENSE = 2, RTCB_PLANNED = 4, RTCB_SCRATCH = 8 };
+enum { RTCB_READ_ONLY = 1, RTCB_DENSE = 2, RTCB_PLANNED = 4, RTCB_SCRATCH = 8, RTCB_VIEW = 16 };
 
 typedef struct {
   uint16_t kind;
@@ -115,6 +120,10 @@ typedef struct {
     };
   };
 } rtcb_value;
+
+static inline size_t rtcb_bytes_of(const rtcb_value *array) {
+  return array->kind == RTCB_ARRAY ? (size_t)array->count * rtcb_dtype_sizes[array->dtype] : 0;
+}
 
 /* rtcbuild::Layout, as layout.cuh declares it. */
 enum { RTCB_LAYOUT_RANK = 8 };
@@ -229,13 +238,33 @@ enum { RTCB_GRID = 1, RTCB_BLOCK = 2, RTCB_SHARED = 4, RTCB_CLUSTER = 8 };
 
 typedef struct { int64_t grid[3], block[3], cluster[3], shared; } rtcb_geometry;
 
+/* The steps of a call in the order in which they run, each operation before its own steps. */
 typedef struct {
+  int count;
+  uint64_t next_address;
+  rtcb_arena arena; /* Holds the calls, of which those beyond `count` wait to be used again. */
+  struct rtcb_call *calls[RTCB_MAX_STEPS];
+} rtcb_step_calls;
+
+typedef struct rtcb_call {
   /* From the binding. */
   const rtcb_device *device;
   void *stream;
   int slot_count, sizes_used;
   int overrides; /* Which parts of `geometry` the caller gave. */
   rtcb_geometry geometry;
+  /* The binding may set these between planning and launching. */
+  uint64_t scratch;     /* 0, or memory that the binding owns and orders on the stream, to use in place of the driver's. */
+  uint64_t guard_bytes; /* Left unused before and after each scratch array. */
+  /* NULL, or told before (0) and after (1) each step that launches. A failure ends the call there. */
+  rtcb_status (*watch)(void *context, struct rtcb_call *step, int is_done);
+  void *watch_context;
+  /* NULL until an operation has been tried. The outermost call owns the list, and its steps share it. */
+  rtcb_step_calls *steps;
+  /* Only in a step: its operation's call, and what that stores for it. */
+  const struct rtcb_call *parent;
+  const struct rtcb_step *step;
+  const struct rtcb_wiring *wiring;
   /* From the select program: the choice on each axis, 0 on a tune axis that is free; and the sizes that tuning goes by. */
   int64_t keys[RTCB_MAX_KEYS], extents[RTCB_MAX_KEYS];
   /* What was chosen. */
@@ -251,6 +280,7 @@ typedef struct {
   int planning; /* The last slot that was planned, or -1 if none was. */
   int idle;     /* Every array is empty, so there is nothing to launch. */
   int broke_requirement;
+  int has_effects; /* Something must be cleared or copied before the launch. */
   /* What was passed over, in order. It is kept, and reasons are worded, only while `explains` is set. */
   int explains;
   struct rtcb_report *reports, **next_report;
@@ -260,6 +290,8 @@ typedef struct {
   int64_t sizes[RTCB_MAX_SIZES]; /* For shapes that nothing else holds. */
   _Alignas(RTCB_BUFFER_ALIGN) unsigned char small_buffer[4096];
 } rtcb_call;
+
+static inline int rtcb_step_count(const rtcb_call *call) { return call->steps ? call->steps->count : 0; }
 
 /* What a language adds to the core, for one call. A binding makes this the first field of a struct of its own. */
 typedef struct rtcb_binding {
@@ -277,9 +309,13 @@ typedef struct rtcb_binding {
 /* choose.c */
 rtcb_status rtcb_plan(rtcb_call *call, rtcb_binding *binding);
 void rtcb_end(rtcb_call *call);
-/* Its two smallest steps: emptying the slots, and running one image's program. A failure leaves no slot planned. */
+/* Its parts, from the largest: making the call new, trying each alternative once, emptying the slots, and running one
+ * image's program. A search that nothing takes gives RTCB_DECLINED, and a failure leaves no slot planned. */
+void rtcb_start(rtcb_call *call);
+rtcb_status rtcb_search(rtcb_call *call, rtcb_binding *binding);
 void rtcb_begin(rtcb_call *call, int slot_count);
 rtcb_status rtcb_plan_image(rtcb_call *call, const rtcb_program *program, rtcb_function *function);
+void rtcb_forget_plan(rtcb_call *call, int sizes_used);
 
 /* interpret.c: runs a program up to its COMMIT, or to its end. */
 rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program);
@@ -299,6 +335,10 @@ static inline int rtcb_has_blocks(const rtcb_call *call) {
   const int64_t *grid = call->geometry.grid;
   return !call->idle && grid[0] && grid[1] && grid[2];
 }
+
+/* scratch.c. Gives each scratch array of a planned call its place from `address` on, and returns the bytes needed. A
+ * binding that supplies the scratch asks with 0, and sets call->scratch to that many, aligned to RTCB_SCRATCH_ALIGN. */
+uint64_t rtcb_place_scratch(rtcb_call *call, uint64_t address);
 
 /* launch.c */
 rtcb_status rtcb_launch(rtcb_call *call);

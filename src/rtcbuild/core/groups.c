@@ -47,11 +47,11 @@ static rtcb_status read_variants(rtcb_group *group, rtcb_arena *arena) {
     if (axis->kind != RTCB_AXIS_TUNE) first += position * axis->stride;
   }
   gathering state = {group, arena};
-  RTCB_TRY(rtcb_each_variant(kernel, first, first + kernel->group_size, gather_variant, &state));
+  RTCB_TRY(rtcb_each_built(kernel, first, first + kernel->group_size, gather_variant, &state));
   group->variants = rtcb_allocate(arena, group->variant_count, sizeof *group->variants);
   if (!group->variants) return RTCB_BAD_BUNDLE;
   group->variant_count = 0;
-  return rtcb_each_variant(kernel, first, first + kernel->group_size, gather_variant, &state);
+  return rtcb_each_built(kernel, first, first + kernel->group_size, gather_variant, &state);
 }
 
 static int is_row_of_labels(const rtcbuild_kernel *kernel, const rtcb_json *row) {
@@ -196,9 +196,15 @@ static rtcb_status make_candidates(rtcbuild_bundle *bundle, rtcb_arena *arena, c
     stored.rows = rtcb_field(stored.page, "images");
   }
   rtcb_candidates *candidates = *value = rtcb_allocate(arena, 1, sizeof *candidates);
-  rtcb_candidate *items = rtcb_allocate(arena, stored.rows->length, sizeof *items);
+  const size_t count = wanted->kernel->steps ? 1 : stored.rows->length;
+  rtcb_candidate *items = rtcb_allocate(arena, count, sizeof *items);
   if (!candidates || !items) return RTCB_BAD_BUNDLE;
-  *candidates = (rtcb_candidates){stored.rows->length, items};
+  *candidates = (rtcb_candidates){count, items};
+  if (wanted->kernel->steps) {
+    items->image = (rtcb_image){.target = "", .symbol = "", .row = &rtcb_null, .program = &rtcb_null};
+    items->runs = 1;
+    return rtcb_read_sequence(wanted->kernel, stored.page, &items->sequence);
+  }
   for (size_t i = 0; i < candidates->count; i++) {
     rtcb_image *image = &items[i].image;
     RTCB_TRY(rtcb_read_image(wanted->kernel, &stored, i, image));

@@ -141,6 +141,8 @@ static rtcb_status read_record(rtcbuild_kernel *kernel, rtcb_arena *arena) {
   }
   if (kernel->one_of->length) return RTCB_OK; /* Only its alternatives are ever bound or run. */
   if (!join_axes_to_slots(kernel) || !number_variants(kernel)) return RTCB_MALFORMED(kernel, "the list of axes");
+  const rtcb_json *steps = rtcb_field(call, "steps");
+  if (steps->type != RTCB_JSON_NULL) RTCB_TRY(rtcb_read_operation(kernel, steps));
   return rtcb_read_program(kernel, rtcb_field(call, "select"), 1, &kernel->select);
 }
 
@@ -202,34 +204,43 @@ rtcb_status rtcb_no_such_kernel(rtcbuild_bundle *bundle, const char *name) {
 }
 
 /* Lists each kernel that can be reached, once, in order of preference. That also ends a cycle. */
-static rtcb_status gather(rtcbuild_kernel *kernel, int depth, rtcb_alternatives *seen) {
+static rtcb_status gather(rtcbuild_kernel *kernel, int depth, int enters_steps, rtcb_alternatives *seen) {
   for (size_t i = 0; i < seen->count; i++) {
     if (seen->kernels[i] == kernel) return RTCB_OK;
   }
   if (depth > DEEPEST_ONE_OF || seen->count == MOST_IN_ONE_OF) return RTCB_MALFORMED(kernel, "a `one_of` around it");
   seen->kernels[seen->count++] = kernel;
-  for (size_t i = 0; i < kernel->one_of->length; i++) {
+  const rtcb_json *names = enters_steps && kernel->steps ? rtcb_field(kernel->steps, "runs") : kernel->one_of;
+  for (size_t i = 0; i < names->length; i++) {
     rtcbuild_kernel *other;
-    RTCB_TRY(rtcb_find_kernel(kernel->bundle, kernel->one_of->items[i].text, &other));
-    if (other) RTCB_TRY(gather(other, depth + 1, seen));
+    RTCB_TRY(rtcb_find_kernel(kernel->bundle, names->items[i].text, &other));
+    if (other) RTCB_TRY(gather(other, depth + 1, enters_steps, seen));
   }
   return RTCB_OK;
 }
 
+typedef struct { rtcbuild_kernel *kernel; size_t enters_steps; } alternatives_key;
+
 static rtcb_status make_alternatives(rtcbuild_bundle *bundle, rtcb_arena *arena, const void *key, void **value) {
-  rtcbuild_kernel *kernel = *(rtcbuild_kernel *const *)key;
+  rtcbuild_kernel *kernel = ((const alternatives_key *)key)->kernel;
+  const int enters_steps = ((const alternatives_key *)key)->enters_steps != 0;
+  const int is_alone = kernel->select && !(enters_steps && kernel->steps);
   rtcb_alternatives *kept = *value = rtcb_allocate(arena, 1, sizeof *kept);
-  rtcb_alternatives seen = {0, rtcb_allocate(arena, kernel->select ? 1 : MOST_IN_ONE_OF, sizeof kernel)};
+  rtcb_alternatives seen = {0, rtcb_allocate(arena, is_alone ? 1 : MOST_IN_ONE_OF, sizeof kernel)};
   (void)bundle;
   if (!kept || !seen.kernels) return RTCB_BAD_BUNDLE;
-  RTCB_TRY(gather(kernel, 0, &seen));
+  RTCB_TRY(gather(kernel, 0, enters_steps, &seen));
   kept->kernels = seen.kernels;
   for (size_t i = 0; i < seen.count; i++) {
-    if (seen.kernels[i]->select) kept->kernels[kept->count++] = seen.kernels[i];
+    if (seen.kernels[i]->select && !(enters_steps && seen.kernels[i]->steps)) kept->kernels[kept->count++] = seen.kernels[i];
   }
   return RTCB_OK;
 }
 
 rtcb_status rtcb_alternatives_of(rtcbuild_kernel *kernel, const rtcb_alternatives **alternatives) {
-  return rtcb_remember(kernel->bundle, make_alternatives, &kernel, sizeof kernel, alternatives);
+  return rtcb_remember(kernel->bundle, make_alternatives, &(alternatives_key){kernel, 0}, sizeof(alternatives_key), alternatives);
+}
+
+rtcb_status rtcb_kernels_with_code(rtcbuild_kernel *kernel, const rtcb_alternatives **kernels) {
+  return rtcb_remember(kernel->bundle, make_alternatives, &(alternatives_key){kernel, 1}, sizeof(alternatives_key), kernels);
 }

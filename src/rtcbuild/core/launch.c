@@ -1,42 +1,31 @@
-/* Carries out a planned call: scratch, clearing, tensor maps, variables, and the launch itself. */
+/* Carries out a planned call: scratch, clearing, tensor maps, variables, and the launch of it or of each step. */
+#include <inttypes.h>
 #include <string.h>
 
+#include "bundle.h"
 #include "driver.h"
 
 enum { LAST_SPECIAL_STREAM = 2, FIRST_FAULT = 700, OUT_OF_RESOURCES = 701, LAST_FAULT = 719 };
 
-/* What must be given back when the launch ends, whether or not it went well. */
 typedef struct {
-  rtcb_call *call;
-  int capturing, has_scratch, holds_variables;
+  int capturing, waits;
+  uint64_t allocated;  /* The scratch to give back when the call ends, whether or not it went well. */
+  int holds_variables; /* Those of the kernel that is being launched. */
 } progress;
 
 static rtcb_status checked(const char *what, int code) { return rtcb_check(RTCB_BAD_LAUNCH, what, code); }
 
-static size_t bytes_of(const rtcb_value *array) {
-  return array->kind == RTCB_ARRAY ? (size_t)array->count * rtcb_dtype_sizes[array->dtype] : 0;
-}
-
-static rtcb_status allocate_scratch(progress *so_far) {
-  rtcb_call *call = so_far->call;
-  for (rtcb_value *array = call->slots; array < call->slots + call->slot_count; array++) {
-    if (!(array->flags & RTCB_SCRATCH) || !array->count) continue;
-    void *pool = rtcb_scratch_pool(call->device);
-    const int code = pool ? rtcb_driver.pool_allocate(&array->address, bytes_of(array), pool, call->stream)
-                          : rtcb_driver.allocate_async(&array->address, bytes_of(array), call->stream);
-    if (code) {
-      array->address = 0;
-      return rtcb_wrap(checked("scratch", code), "allocating %zu bytes of ", bytes_of(array));
-    }
-    so_far->has_scratch = 1;
-  }
+static rtcb_status provide_scratch(rtcb_call *call, progress *so_far) {
+  const uint64_t bytes = rtcb_place_scratch(call, call->scratch);
+  if (!bytes || call->scratch) return RTCB_OK;
+  void *pool = rtcb_scratch_pool(call->device);
+  uint64_t address = 0;
+  const int code = pool ? rtcb_driver.pool_allocate(&address, (size_t)bytes, pool, call->stream)
+                        : rtcb_driver.allocate_async(&address, (size_t)bytes, call->stream);
+  if (code) return rtcb_wrap(checked("scratch", code), "allocating %" PRIu64 " bytes of ", bytes);
+  so_far->allocated = address;
+  rtcb_place_scratch(call, address);
   return RTCB_OK;
-}
-
-static void free_scratch(rtcb_call *call) {
-  for (rtcb_value *array = call->slots; array < call->slots + call->slot_count; array++) {
-    if ((array->flags & RTCB_SCRATCH) && array->address) rtcb_driver.free_async(array->address, call->stream);
-  }
 }
 
 static rtcb_status pack_tensor_map(const rtcb_value *array, void *out, const void *staged) {
@@ -72,28 +61,34 @@ static rtcb_status pack_tensor_map(const rtcb_value *array, void *out, const voi
   return checked("encoding the tensor map", code);
 }
 
-static rtcb_status set_variable(progress *so_far, const rtcb_instruction *at, const void *host, uint64_t source, size_t bytes) {
-  const rtcb_call *call = so_far->call;
-  if (!so_far->holds_variables) RTCB_TRY(rtcb_hold_variables(call->function->module, call->stream, so_far->capturing));
-  so_far->holds_variables = 1;
-  return rtcb_set_variable(call, so_far->capturing, call->program->texts[at->text], host, source, bytes);
+/* Finishes the parameters. It has no effect on the GPU, so every step's are finished before the first is launched. */
+static rtcb_status pack_addresses(rtcb_call *call) {
+  const rtcb_instruction *at = call->program->code + call->resume, *const end = call->program->code + call->program->length;
+  call->has_effects = 0;
+  for (; at < end; at++) {
+    if (at->op == RTCB_OP_PACK_POINTER) {
+      const rtcb_value *array = &call->slots[at->a];
+      if (array->kind == RTCB_ARRAY) memcpy(call->buffer + at->b, &array->address, sizeof array->address);
+    } else if (at->op != RTCB_OP_PACK_TENSOR_MAP) {
+      call->has_effects = 1;
+    } else if (rtcb_has_blocks(call)) {
+      RTCB_TRY(pack_tensor_map(&call->slots[at->a], call->buffer + at->b, call->buffer + at->c));
+    }
+  }
+  return RTCB_OK;
 }
 
-static rtcb_status carry_out(progress *so_far, const rtcb_instruction *at) {
-  rtcb_call *call = so_far->call;
-  if (at->op == RTCB_OP_PACK_POINTER) {
-    const rtcb_value *array = &call->slots[at->a];
-    if (array->kind == RTCB_ARRAY) memcpy(call->buffer + at->b, &array->address, sizeof array->address);
-    return RTCB_OK;
-  }
+static rtcb_status carry_out(const rtcb_call *call, progress *so_far, const rtcb_instruction *at) {
+  const int fills = at->op == RTCB_OP_FILL_VARIABLE;
+  const size_t bytes = fills ? (size_t)at->a : rtcb_bytes_of(&call->slots[at->a]);
+  const uint64_t address = fills || !bytes ? 0 : call->slots[at->a].address;
   /* With an empty grid, an output that is `zeroed` is still cleared. */
-  if (at->op != RTCB_OP_ZERO && !rtcb_has_blocks(call)) return RTCB_OK;
-  if (at->op == RTCB_OP_FILL_VARIABLE) return set_variable(so_far, at, call->buffer + at->b, 0, (size_t)at->a);
-  const rtcb_value *array = &call->slots[at->a];
-  const size_t bytes = bytes_of(array);
-  if (at->op == RTCB_OP_PACK_TENSOR_MAP) return pack_tensor_map(array, call->buffer + at->b, call->buffer + at->c);
-  if (at->op == RTCB_OP_COPY_TO_VARIABLE) return set_variable(so_far, at, NULL, bytes ? array->address : 0, bytes);
-  return bytes ? checked("clearing an array", rtcb_driver.fill(array->address, 0, bytes, call->stream)) : RTCB_OK;
+  if (at->op == RTCB_OP_ZERO && bytes) return checked("clearing an array", rtcb_driver.fill(address, 0, bytes, call->stream));
+  if (!(fills || at->op == RTCB_OP_COPY_TO_VARIABLE) || !rtcb_has_blocks(call)) return RTCB_OK;
+  if (!so_far->holds_variables) RTCB_TRY(rtcb_hold_variables(call->function->module, call->stream, so_far->capturing));
+  so_far->holds_variables = 1;
+  const void *host = fills ? call->buffer + at->b : NULL;
+  return rtcb_set_variable(call, so_far->capturing, call->program->texts[at->text], host, address, bytes);
 }
 
 static int start_kernel(rtcb_call *call) {
@@ -148,14 +143,7 @@ static rtcb_status check_stream(const rtcb_call *call) {
                    "loaded; pass a stream that the CUDA runtime, torch, CuPy or rtcbuild made");
 }
 
-static rtcb_status launch_in_context(progress *so_far) {
-  rtcb_call *call = so_far->call;
-  RTCB_TRY(check_stream(call));
-  so_far->capturing = rtcb_is_capturing(call->stream);
-  const int waits = rtcb_driver.sync && !so_far->capturing;
-  if (waits) RTCB_TRY(checked("this kernel was not launched: earlier work on the GPU", rtcb_driver.synchronize()));
-  if (call->planning >= 0) RTCB_TRY(allocate_scratch(so_far));
-  for (int i = call->resume; i < call->program->length; i++) RTCB_TRY(carry_out(so_far, &call->program->code[i]));
+static rtcb_status run_kernel(rtcb_call *call, const progress *so_far) {
   if (!rtcb_has_blocks(call)) return RTCB_OK;
   if (so_far->capturing) atomic_store(&call->function->module->captured, 1);
   const int code = start_kernel(call);
@@ -166,20 +154,57 @@ static rtcb_status launch_in_context(progress *so_far) {
     if (is_fault) rtcb_add(". An earlier kernel may be to blame; set RTCBUILD_SYNC=1 to find which");
     return RTCB_BAD_LAUNCH;
   }
-  return waits ? checked("the kernel", rtcb_driver.stream_synchronize(call->stream)) : RTCB_OK;
+  return so_far->waits ? checked("the kernel", rtcb_driver.stream_synchronize(call->stream)) : RTCB_OK;
+}
+
+/* An operation has no blocks, so for one this only clears its arrays. */
+static rtcb_status run_one(rtcb_call *call, progress *so_far) {
+  rtcb_status status = RTCB_OK;
+  for (int i = call->resume; call->has_effects && !status && i < call->program->length; i++) {
+    status = carry_out(call, so_far, &call->program->code[i]);
+  }
+  if (!status) status = run_kernel(call, so_far);
+  if (!so_far->holds_variables) return status;
+  so_far->holds_variables = 0;
+  const int code = rtcb_release_variables(call->function->module, call->stream, so_far->capturing);
+  return status ? status : checked("recording the use of `globals`", code);
+}
+
+static rtcb_status run_step(const rtcb_call *call, rtcb_call *step, progress *so_far) {
+  const int is_watched = call->watch && rtcb_has_blocks(step);
+  if (is_watched) RTCB_TRY(call->watch(call->watch_context, step, 0));
+  const rtcb_status status = run_one(step, so_far);
+  if (is_watched) RTCB_TRY(call->watch(call->watch_context, step, 1));
+  return status ? rtcb_blame_step(status, step) : RTCB_OK;
+}
+
+static rtcb_status launch_in_context(rtcb_call *call, progress *so_far) {
+  const int step_count = rtcb_step_count(call);
+  RTCB_TRY(check_stream(call));
+  so_far->capturing = rtcb_is_capturing(call->stream);
+  so_far->waits = rtcb_driver.sync && !so_far->capturing;
+  if (so_far->waits) RTCB_TRY(checked("this kernel was not launched: earlier work on the GPU", rtcb_driver.synchronize()));
+  if (call->planning >= 0 || step_count) RTCB_TRY(provide_scratch(call, so_far));
+  RTCB_TRY(pack_addresses(call));
+  for (int i = 0; i < step_count; i++) {
+    rtcb_call *step = call->steps->calls[i];
+    const rtcb_status status = step->idle ? RTCB_OK : pack_addresses(step);
+    if (status) return rtcb_blame_step(status, step);
+  }
+  RTCB_TRY(run_one(call, so_far));
+  for (int i = 0; i < step_count; i++) {
+    if (!call->steps->calls[i]->idle) RTCB_TRY(run_step(call, call->steps->calls[i], so_far));
+  }
+  return RTCB_OK;
 }
 
 rtcb_status rtcb_launch(rtcb_call *call) {
-  progress so_far = {.call = call};
+  progress so_far = {0};
   int previous;
   if (call->idle) return RTCB_OK;
   RTCB_TRY(rtcb_enter(call->device, &previous));
-  rtcb_status status = launch_in_context(&so_far);
-  if (so_far.holds_variables) {
-    const int code = rtcb_release_variables(call->function->module, call->stream, so_far.capturing);
-    if (!status) status = checked("recording the use of `globals`", code);
-  }
-  if (so_far.has_scratch) free_scratch(call);
+  const rtcb_status status = launch_in_context(call, &so_far);
+  if (so_far.allocated) rtcb_driver.free_async(so_far.allocated, call->stream);
   rtcb_leave(previous);
   return status;
 }

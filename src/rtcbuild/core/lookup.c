@@ -37,19 +37,57 @@ static rtcb_status report_no_image(report_list *list, const rtcb_group *group, c
   return rtcb_keep_report(&list->arena, &list->end, (rtcb_report){NULL, group->key->kernel, group, variant, RTCB_NO_IMAGE, ""});
 }
 
+typedef struct { report_list list; rtcb_variant *found; } image_search;
+
+/* Visits what each step can run. *found becomes what the first step's search found, if every step's found something. */
+static rtcb_status search_steps(rtcb_variant *variant, rtcb_variant_visitor *visit, report_list *list, rtcb_variant **found) {
+  rtcb_group_key key = *variant->group->key;
+  const rtcb_report lacking = {NULL, key.kernel, variant->group, variant, RTCB_STEP_HAS_NO_IMAGE, ""};
+  rtcb_variant *first = NULL;
+  rtcb_candidate *only;
+  RTCB_TRY(rtcb_best_candidate(variant, &only));
+  rtcb_fail(RTCB_NO_IMAGE, "it has no step to run");
+  for (const rtcb_step *step = only->sequence->steps; step < only->sequence->steps + only->sequence->count; step++) {
+    image_search search = {.list.end = &search.list.reports};
+    rtcb_status status = RTCB_OK;
+    for (size_t i = 0; !status && i < step->count; i++) {
+      key.kernel = step->kernels[i];
+      if (!step->wirings[i].lacks_label) status = rtcb_each_listed(&key, &step->wirings[i].pins, visit, &search);
+    }
+    if (!status && !search.found) {
+      if (search.list.reports) rtcb_refuse(step->name, search.list.reports);
+      else rtcb_fail(RTCB_NO_IMAGE, "%s(): it has no variant with this step's dtypes and params", step->name);
+      rtcb_wrap(RTCB_NO_IMAGE, "%s ", step->title);
+    }
+    rtcb_free_arena(&search.list.arena);
+    RTCB_TRY(status);
+    if (!search.found) return rtcb_keep_report(&list->arena, &list->end, lacking);
+    if (!first) first = search.found;
+  }
+  *found = first;
+  return first ? RTCB_OK : rtcb_keep_report(&list->arena, &list->end, lacking);
+}
+
+static rtcb_variant_visitor look_in_step;
+
 /* Of the tuning rules it takes the last, which is for the largest sizes. *found stays NULL if no variant runs. */
 static rtcb_status look_in_group(rtcb_group *group, report_list *list, rtcb_variant **found) {
   const rtcb_rule *rule = group->rule_count ? &group->rules[group->rule_count - 1] : NULL;
   for (rtcb_variant *variant = rtcb_next_variant(group, rule, NULL); variant; variant = rtcb_next_variant(group, rule, variant)) {
     rtcb_candidate *best;
     RTCB_TRY(rtcb_best_candidate(variant, &best));
-    if (best) {
-      *found = variant;
-      return RTCB_OK;
-    }
-    RTCB_TRY(report_no_image(list, group, variant));
+    if (!best) RTCB_TRY(report_no_image(list, group, variant));
+    else if (best->sequence) RTCB_TRY(search_steps(variant, look_in_step, list, found));
+    else *found = variant;
+    if (*found) return RTCB_OK;
   }
   return group->variant_count ? RTCB_OK : report_no_image(list, group, NULL);
+}
+
+static rtcb_status look_in_step(void *context, rtcb_variant *variant) {
+  image_search *search = context;
+  const int starts_group = variant == variant->group->variants;
+  return starts_group && !search->found ? look_in_group(variant->group, &search->list, &search->found) : RTCB_OK;
 }
 
 static rtcb_status look_in_alternatives(rtcbuild_kernel *kernel, const rtcb_capability *capability,
@@ -115,7 +153,7 @@ static rtcb_status visit_group(void *context, int64_t number, const rtcb_stored_
 rtcb_status rtcb_each_listed(const rtcb_group_key *key, const rtcb_pins *pins, rtcb_variant_visitor *visit, void *context) {
   const rtcbuild_kernel *kernel = key->kernel;
   group_walk walk = {*key, pins, 0, visit, context};
-  if (!kernel->bundle->host) return rtcb_each_variant(kernel, 0, kernel->variant_count, visit_group, &walk);
+  if (!kernel->bundle->host) return rtcb_each_built(kernel, 0, kernel->variant_count, visit_group, &walk);
   while (walk.next < kernel->variant_count) RTCB_TRY(visit_group(&walk, walk.next, NULL));
   return RTCB_OK;
 }
@@ -129,27 +167,26 @@ rtcb_status rtcb_load_best(rtcb_variant *variant, rtcb_candidate **loaded) {
   return status;
 }
 
-typedef struct { report_list list; int has_loaded; } preloading;
-
 static rtcb_status preload_variant(void *context, rtcb_variant *variant) {
-  preloading *state = context;
+  image_search *state = context;
   rtcb_candidate *loaded;
+  if (variant->group->key->kernel->steps) return search_steps(variant, preload_variant, &state->list, &state->found);
   RTCB_TRY(rtcb_load_best(variant, &loaded));
-  state->has_loaded |= loaded != NULL;
+  if (loaded) state->found = variant;
   /* One group's reasons are enough, since the others' are nearly always the same. */
   const int is_wanted = !loaded && (!state->list.reports || state->list.reports->group == variant->group);
   return is_wanted ? report_no_image(&state->list, variant->group, variant) : RTCB_OK;
 }
 
 rtcb_status rtcb_preload(rtcbuild_kernel *kernel, const rtcb_device *device) {
-  preloading state = {.list.end = &state.list.reports};
+  image_search state = {.list.end = &state.list.reports};
   const rtcb_alternatives *alternatives;
   rtcb_status status = rtcb_alternatives_of(kernel, &alternatives);
   for (size_t i = 0; !status && i < alternatives->count; i++) {
     const rtcb_group_key key = {.kernel = alternatives->kernels[i], .device = device, .capability = device->capability};
     status = rtcb_each_listed(&key, NULL, preload_variant, &state);
   }
-  if (!status && !state.has_loaded) status = rtcb_refuse(kernel->name, state.list.reports);
+  if (!status && !state.found) status = rtcb_refuse(kernel->name, state.list.reports);
   rtcb_free_arena(&state.list.arena);
   return status;
 }

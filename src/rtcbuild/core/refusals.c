@@ -20,7 +20,7 @@ void rtcb_add_report_name(const rtcb_report *report) {
   const rtcb_candidate *chosen = report->variant ? atomic_load(&report->variant->chosen) : NULL;
   if (report->group) rtcb_add_variant(report->kernel, report->variant ? report->variant->labels : report->group->labels);
   else rtcb_add("%s", report->kernel->name);
-  if (chosen) rtcb_add(" for %s", chosen->image.target);
+  if (chosen && !chosen->sequence) rtcb_add(" for %s", chosen->image.target);
 }
 
 rtcb_status rtcb_blame_variant(rtcb_status status, const rtcb_call *call) {
@@ -28,7 +28,7 @@ rtcb_status rtcb_blame_variant(rtcb_status status, const rtcb_call *call) {
   strcpy(why, rtcb_reason());
   rtcb_clear();
   rtcb_add_variant(call->kernel, call->variant->labels);
-  rtcb_add(" for %s: %s", call->image->target, why);
+  rtcb_add("%s%s: %s", call->kernel->steps ? "" : " for ", call->image->target, why);
   return status;
 }
 
@@ -158,16 +158,18 @@ static void add_reasons(const rtcb_report *reports, int reason_count) {
 rtcb_status rtcb_refuse(const char *name, const rtcb_report *reports) {
   const rtcb_group_key *lacking = NULL;
   rtcb_status status = RTCB_BAD_ARGUMENT;
-  int reason_count = 0, tried_a_variant = 0;
+  int reason_count = 0, tried_a_variant = 0, step_lacks_image = 0;
   if (!reports) return rtcb_fail(RTCB_NO_IMAGE, "%s(): this shard has none of its images; merge the shards first", name);
   for (const rtcb_report *report = reports; report; report = report->next) {
     if (report->status == RTCB_NO_IMAGE) lacking = report->group->key;
+    else if (report->status == RTCB_STEP_HAS_NO_IMAGE) step_lacks_image = 1;
     else if (report->group) tried_a_variant = 1;
     if (report->status == RTCB_UNFIT) status = RTCB_BAD_LAUNCH;
     reason_count += count_alike(reports, report) > 0;
   }
+  if (step_lacks_image && !tried_a_variant) status = RTCB_NO_IMAGE;
   if (reason_count == 1 && !lacking) return rtcb_fail(status, "%s(): %s", name, reports->reason);
-  if (lacking && !tried_a_variant) {
+  if (lacking && !tried_a_variant && !step_lacks_image) {
     const rtcb_device *device = lacking->device;
     status = rtcb_fail(RTCB_NO_IMAGE, "%s(): the bundle has no image for ", name);
     if (device) rtcb_add("device %d (%s, capability %s)", device->index, device->name, device->capability.name);

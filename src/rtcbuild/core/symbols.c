@@ -79,8 +79,14 @@ static rtcb_status look_in_variant(void *context, rtcb_variant *variant) {
 rtcb_status rtcb_search_variable(rtcbuild_kernel *kernel, const rtcb_pins *pins, const char *target,
                                  const rtcb_device *device, rtcb_variable *variable) {
   rtcb_group_key key = {.kernel = kernel, .device = device, .capability = device->capability};
+  const rtcb_alternatives *with_code;
   if (target) strncpy(key.target, target, sizeof key.target - 1);
-  return rtcb_each_listed(&key, pins, look_in_variant, variable);
+  RTCB_TRY(rtcb_kernels_with_code(kernel, &with_code));
+  for (size_t i = 0; i < with_code->count; i++) {
+    key.kernel = with_code->kernels[i];
+    RTCB_TRY(rtcb_each_listed(&key, key.kernel == kernel ? pins : NULL, look_in_variant, variable));
+  }
+  return RTCB_OK;
 }
 
 rtcb_status rtcb_end_variable_search(const rtcb_variable *variable, const rtcb_device *device) {

@@ -40,6 +40,8 @@ def _read_by_outputs(interface: Interface) -> set[str]:
 def _needs(interface: Interface) -> list[str]:
     """Return the keywords that the spec's `launch` leaves to the caller."""
     launch = interface.kernel.launch
+    if interface.kernel.steps:
+        return []
     left = ("grid",) if interface.kernel.triton else ("grid", "block")
     return [name for name in left if not (launch and (launch.size or getattr(launch, name)))]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rtcbuild.compilers.jobs import Function
@@ -41,6 +41,7 @@ def lower_image(
     function: Function,
     variant: str,
     pdl: bool,
+    before_commit: Callable[[RealExpressions], None] | None = None,
 ) -> LoweredImage:
     """`variant` names the image in the build's errors. It is not in the program, which many images can share."""
     kernel = interface.kernel
@@ -84,6 +85,8 @@ def lower_image(
     check(values, "REQUIRE", filter(is_late, requires))
     check(values, "WHEN", filter(is_late, whens))
     parameters.pack_computed()
+    if before_commit:
+        before_commit(values)
 
     code.emit("COMMIT", message=fields_text(parameters.structs))  # It cannot fail, so its text is free.
     for array in interface.arrays.values():

@@ -96,7 +96,8 @@ def lower_one_of(kernel: Kernel, members: Sequence[KernelRecord]) -> dict[str, A
                 "Give their arguments the same names, roles and order; `call` sets the order",
             )
     signature = kernel.name + str(first.call["signature"]).removeprefix(first.name)
-    return {**{key: value for key, value in first.call.items() if key != "select"}, "signature": signature}
+    call = {key: value for key, value in first.call.items() if key not in ("select", "steps")}
+    return {**call, "signature": signature, "slots": [slot for slot in call["slots"] if "view_of" not in slot]}
 
 
 def _outline(call: Mapping[str, Any]) -> list[tuple[object, ...]]:

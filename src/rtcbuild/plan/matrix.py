@@ -19,12 +19,16 @@ from rtcbuild.spec.naming import TARGET_NAMES
 from rtcbuild.spec.scoping import build_time_lets
 
 MAX_IMAGES = 100_000
+NO_TARGET = Target("sm_0")  # The one target of an operation's variants, which have no code.
 _ADVICE = "list fewer values, or raise the limit with --max-images"
 
 
-def plan(spec: Spec, *, max_images: int = MAX_IMAGES) -> tuple[Variant, ...]:
-    """Return every variant: kernels in the spec's order, and within one the last axis varying fastest."""
-    kernels = [kernel for kernel in spec.kernels if not kernel.one_of]
+def plan(spec: Spec, *, max_images: int = MAX_IMAGES, operations: bool = False) -> tuple[Variant, ...]:
+    """Return every variant: kernels in the spec's order, and within one the last axis varying fastest.
+
+    Those of the kernels with `steps` are left out unless they are asked for.
+    """
+    kernels = [kernel for kernel in spec.kernels if not kernel.runs or (operations and kernel.steps)]
     _check_size(kernels, max_images)
     variants: dict[str, Variant] = {}
     images = 0
@@ -50,6 +54,10 @@ def variant(kernel: Kernel, labels: Mapping[str, Label] | Sequence[Label], targe
     return _Matrix(kernel).variant({axis.name: _choice(axis, labels[axis.name]) for axis in kernel.axes}, targets)
 
 
+def _targets(kernel: Kernel) -> Sequence[Target]:
+    return (NO_TARGET,) if kernel.steps else kernel.targets
+
+
 def _choice(axis: Axis, label: Label) -> Choice:
     if choice := find_choice(axis, label):
         return choice
@@ -62,7 +70,7 @@ def _check_size(kernels: Sequence[Kernel], max_images: int) -> None:
     """Refuse a build that is too large by arithmetic alone. A matrix that is filtered may start somewhat larger."""
     images = candidates = 0
     for kernel in kernels:
-        if not kernel.targets:
+        if not _targets(kernel):
             raise error(
                 kernel.at, f"{quote(kernel.name)} has no targets; add 'archs: [sm_80, compute_80]', or pass --arch"
             )
@@ -74,9 +82,11 @@ def _check_size(kernels: Sequence[Kernel], max_images: int) -> None:
                 problem = f"too many to filter down to the limit of {max_images:,} images"
                 raise error(kernel.at, f"{quote(kernel.name)} has {shown} variants, {problem}; {_ADVICE}")
         else:
-            images += count * len(kernel.targets)
+            images += count * len(_targets(kernel))
             if images > max_images:
-                size = f"{quote(kernel.name)} has {shown} variants for {len(kernel.targets)} target(s)"
+                size = f"{quote(kernel.name)} has {shown} variants" + f" for {len(kernel.targets)} target(s)" * (
+                    not kernel.steps
+                )
                 raise error(kernel.at, f"{size}, so the build passes the limit of {max_images:,} images; {_ADVICE}")
 
 
@@ -98,13 +108,17 @@ class _Matrix:
         axes = [axis.name for axis in kernel.axes]
         none = True
         for combination in product(*(axis.choices for axis in kernel.axes)):
-            if found := self.variant(dict(zip(axes, combination, strict=True)), kernel.targets):
+            if found := self.variant(dict(zip(axes, combination, strict=True)), _targets(kernel)):
                 none = False
                 yield found
         if none:
             keys = " and ".join(
                 key for key, rules in (("'exclude'", kernel.exclude), ("'where'", kernel.where)) if rules
             )
+            if kernel.steps:
+                raise error(
+                    kernel.at, f"no variant of {quote(kernel.name)} is left after {keys}; loosen the conditions"
+                )
             problem = f"no variant of {quote(kernel.name)} is left for {listing(kernel.targets)} after {keys}"
             raise error(kernel.at, f"{problem}; loosen the conditions, or give the kernel its own 'archs'")
 
@@ -131,5 +145,5 @@ class _Matrix:
                 raise failure
         except SpecError as problem:
             name = variant_name(self._kernel.name, {axis: choice.label for axis, choice in choices.items()})
-            raise SpecError(f"{problem} (in {name} for {target})") from None
+            raise SpecError(f"{problem} (in {name}{f' for {target}' * (target != NO_TARGET)})") from None
         return True

@@ -62,8 +62,9 @@ def _kernel(kernel: StoredKernel, stored: Mapping[Image, float]) -> dict[str, An
         "signature": kernel.signature,
         "axes": [{"name": axis.name, "kind": axis.kind, "labels": axis.labels} for axis in record.axes],
         "one_of": record.one_of,
+        "steps": record.steps.get("runs", []),
         "targets": sorted({image.target for image in kernel.images}, key=target_order),
-        "variants": len({repr(image.axes) for image in kernel.images}),
+        "variants": len(record.steps.get("variants") or {repr(image.axes) for image in kernel.images}),
         "images": len(kernel.images),
         "code_bytes": sum({image._module: code_bytes(image) for image in kernel.images}.values()),
         "stored_bytes": round(sum(stored[image] for image in kernel.images)),
@@ -119,6 +120,12 @@ def _note(image: Mapping[str, Any]) -> str:
     return f"limited by {image['limited_by']}" if image["limited_by"] else ""
 
 
+def _call_text(kernel: Mapping[str, Any]) -> str:
+    if kernel["one_of"]:
+        return f"one of {', '.join(kernel['one_of'])}"
+    return str(kernel["signature"]) + f", in steps of {listed(kernel['steps'])}" * bool(kernel["steps"])
+
+
 def _kernels_table(kernels: Sequence[Mapping[str, Any]]) -> TextTable:
     rows = [
         [
@@ -127,7 +134,7 @@ def _kernels_table(kernels: Sequence[Mapping[str, Any]]) -> TextTable:
             figure(kernel["images"]),
             size(kernel["code_bytes"]),
             size(kernel["stored_bytes"]),
-            f"one of {', '.join(kernel['one_of'])}" if kernel["one_of"] else kernel["signature"],
+            _call_text(kernel),
         ]
         for kernel in kernels
     ]

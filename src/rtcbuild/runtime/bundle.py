@@ -118,7 +118,10 @@ class Bundle:
         self.name = opened.name
 
     def lookup(self, kernel: str, capability: object, driver: object = None, **axes: object) -> Image:
-        """Return the image that a GPU of this capability would run, leaving `when` aside. It needs no GPU."""
+        """Return the image that a GPU of this capability would run, leaving `when` aside. It needs no GPU.
+
+        For a kernel with `steps` it is the first step's, and every step must have one.
+        """
         from rtcbuild.runtime.targets import parse_capability, parse_driver
 
         try:
@@ -129,7 +132,9 @@ class Bundle:
 
     def images(self, kernel: str | None = None) -> list[Image]:
         """Return every image, or those that one kernel's name can run."""
-        names = self if kernel is None else [record.name for record in self.__opened.records(self.__known(kernel))[1:]]
+        from rtcbuild.runtime.operations import kernels_with_code
+
+        names = self if kernel is None else kernels_with_code(self.__opened, self.__known(kernel))
         return [image for name in names for image in self.__opened.images(name)]
 
     def preload(self, *kernels: str, device: int | Device | None = None) -> None:

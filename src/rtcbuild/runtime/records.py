@@ -28,7 +28,7 @@ if TYPE_CHECKING:
         def kernel_names(self) -> Sequence[str]: ...
         def why_lacking(self, kernel: str, /) -> str | None: ...
         def records(self, kernel: str, /) -> list[KernelRecord]:
-            """Return a kernel's record, and then that of each kernel with code that it can run."""
+            """Return a kernel's record, and then that of each alternative, or its own again."""
 
         def images(self, kernel: str, /) -> Sequence[Image]: ...
         def lookup(
@@ -80,6 +80,16 @@ class KernelRecord:
         self.call = call
         self.one_of = tuple(one_of)
         self.tuning = tuple(tuning)
+
+    @property
+    def steps(self) -> Mapping[str, Any]:
+        """What an operation has in place of images. It is empty for any other kernel."""
+        return self.call.get("steps") or {}
+
+    @property
+    def runs(self) -> tuple[str, ...]:
+        """The kernels that it stands for. One with code of its own has none."""
+        return self.one_of or tuple(self.steps.get("runs", ()))
 
 
 class Image:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rtcbuild.runtime.calls import Call, label_of, matches
 from rtcbuild.runtime.errors import ArgumentError
+from rtcbuild.runtime.operations import sequences_of
 from rtcbuild.runtime.records import variant_name
 from rtcbuild.runtime.symbolic import Arithmetic, ArrayFacts, Deferred, Evaluation, KnownAtLaunchError, value_of
 
@@ -110,6 +111,8 @@ class ShapeFunction:
         if key not in self._programs:
             if hasattr(store, "output_programs"):  # It would have to compile its images.
                 programs = store.output_programs(name, labels)
+            elif self._record.steps:
+                programs = ((axes, one["program"]) for axes, one in sequences_of(self._record) if matches(axes, labels))
             else:
                 programs = ((one.axes, one._program) for one in store.images(name) if matches(one.axes, labels))
             found: dict[str, list[str]] = {}

@@ -15,9 +15,10 @@ from rtcbuild.spec.naming import check_identifier, check_name
 from rtcbuild.spec.nodes import Items, Leaf, Node, Table
 from rtcbuild.spec.scoping import check_call, resolve
 from rtcbuild.spec.settings import SETTINGS_KEYS, Settings, existing_path, path_from, read_budget, read_settings
+from rtcbuild.spec.steps import check_operation_keys, with_steps
 from rtcbuild.spec.triton import with_triton
 
-ORIGINS = ("template", "source", "binary", "triton", "one_of")
+ORIGINS = ("template", "source", "binary", "triton", "one_of", "steps")
 KERNEL_KEYS = (
     *(*ORIGINS, "prelude", "entry", "divisible", "doc", "test"),
     *("dtypes", "params", "tune", "let", "exclude", "where", "when", "require"),
@@ -40,7 +41,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
     origins = [origin for origin in ORIGINS if origin in found]
     if len(origins) != (source_text is None):
         has = f"; it has {' and '.join(map(quote, origins))}" if origins else ""
-        wanted = "exactly one of 'template', 'source', 'binary', 'triton' and 'one_of'"
+        wanted = "exactly one of 'template', 'source', 'binary', 'triton', 'one_of' and 'steps'"
         raise error(key.at, f"the kernel {quote(name)} needs {wanted}{has}")
     doc = nodes.text(found["doc"], "'doc'") if "doc" in found else ""
     doc = "\n".join(line.rstrip() for line in doc.strip().split("\n"))
@@ -48,6 +49,9 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
     if "one_of" in found:
         return Kernel(name=name, at=key.at, doc=doc, test=test, one_of=_members(found))
 
+    if "steps" in found:
+        check_operation_keys(found)
+        outer = Settings()
     binary, settings = read_binary(found, root) if "binary" in found else ((), read_settings(found, root, outer))
     axes = read_axes(found)
     order = [(nodes.text(item, "a name in 'call'").strip(), item.at) for item in nodes.items(found.get("call"))]
@@ -91,7 +95,8 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
         check_knowable(kernel)
     kernel = with_triton(kernel, found, root)
     check_call(kernel, order)
-    return resolve(kernel)
+    kernel = resolve(kernel)
+    return with_steps(kernel, found["steps"]) if "steps" in found else kernel
 
 
 def _members(found: Mapping[str, Node]) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from rtcbuild.spec.modules import has_no_origin, read_modules
 from rtcbuild.spec.naming import as_kernel_name
 from rtcbuild.spec.nodes import Leaf, Node, Table
 from rtcbuild.spec.settings import SETTINGS_KEYS, Settings, read_budget, read_settings
+from rtcbuild.spec.steps import check_steps
 from rtcbuild.text.decoding import read_text, tidy_line_ends
 
 SPEC_KEYS = ("version", "name", "cuda", "budget", "kernels", "modules", *SETTINGS_KEYS)
@@ -131,3 +132,4 @@ def check_references(kernels: Mapping[str, Kernel]) -> None:
                 )
             if kernels[member].one_of:
                 raise error(kernel.at, f"{quote(member)} is a 'one_of' kernel itself; list kernels that have a source")
+    check_steps(kernels)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from rtcbuild.runtime.errors import SpecError
+from rtcbuild.runtime.operations import MAX_NESTING, MAX_STEPS_IN_ALL
 from rtcbuild.spec import expressions, nodes
 from rtcbuild.spec.arguments import declared, read_dims
 from rtcbuild.spec.messages import error, quote, suggestion
@@ -17,8 +18,7 @@ from rtcbuild.spec.nodes import Leaf, Node
 from rtcbuild.spec.scoping import Names, expressions_in
 from rtcbuild.spec.settings import SETTINGS_KEYS
 
-# The last two are those of core/core.h.
-MAX_STEPS, MAX_NESTING, MAX_STEPS_IN_ALL = 64, 8, 256
+MAX_STEPS = 64
 STEP_KEYS = ("run", "if", "with")
 _FOR_CODE = ("prelude", "entry", "divisible", "constants", "globals", "launch", "budget", "link", *SETTINGS_KEYS)
 
@@ -36,9 +36,9 @@ def with_steps(kernel: Kernel, node: Node) -> Kernel:
     items = () if nodes.is_null(node) else nodes.items(node)
     if not 1 <= len(items) <= MAX_STEPS:
         raise error(node.at, f"'steps' must list from 1 to {MAX_STEPS} steps, and it has {len(items):,}")
-    for argument in kernel.inputs:
-        if isinstance(argument, Array) and argument.role == "scratch" and argument.align:
-            raise error(argument.at, "scratch is aligned to 256 bytes; remove 'align'")
+    for rule in kernel.exclude:
+        if rule.target:
+            raise error(rule.at, "a kernel with 'steps' has no targets; exclude this one from the kernels that it runs")
     steps = tuple(
         read_step({"run": item} if isinstance(item, Leaf) else nodes.fields(item, "a step", STEP_KEYS), item, kernel)
         for item in items
@@ -64,10 +64,10 @@ def read_step(found: Mapping[str, Node], node: Node, kernel: Kernel) -> Step:
 
 
 def _value(node: Node, key: Leaf, arrays: Collection[str], names: Names) -> StepValue:
+    if isinstance(node, Leaf) and nodes.is_null(node) and node.text:
+        return StepValue(text="", at=node.at)
     text = " ".join(nodes.text(node, f"the value of {quote(key.text)}").split())
     value = StepValue(text=text, at=node.at)
-    if nodes.is_null(node):
-        return replace(value, text="")
     if text in arrays:
         return replace(value, array=text)
     if (view := re.fullmatch(r"(\w+) ?\[(.*)\]", text)) and view[1] in arrays:
@@ -78,8 +78,9 @@ def _value(node: Node, key: Leaf, arrays: Collection[str], names: Names) -> Step
             names.check(dim.size)
         return replace(value, array=view[1], dims=dims)
     try:
-        names.check(expr := nodes.expression(node, quote(key.text)))
-    except SpecError as problem:
+        names.check(expr := nodes.expression(node, quote(key.text), floats=True))
+    except SpecError as failure:
+        problem = failure
         if view or text.isidentifier():
             name = view[1] if view else text
             hint = suggestion(name, [*arrays, *([] if view else names.values)])

@@ -134,6 +134,7 @@ typedef struct {
   python_slots *slots; /* For each alternative. */
   size_t count;
   const char *target;
+  unsigned long long scratch, guard_bytes; /* For each call's fields of these names. `rtcbuild test` sets them. */
   rtcb_arena arena;
 } Launcher;
 
@@ -225,6 +226,7 @@ typedef struct {
   const array_library *torch; /* If there is any tensor. */
   int tensor_count, written_count;
   uint8_t tensors[RTCB_MAX_SLOTS], written[RTCB_MAX_SLOTS]; /* The slots of torch's tensors, and of those written. */
+  PyObject *pending; /* What the hooks want called after the step that is being launched. */
   int has_records; /* A struct was given as something that may have fields. */
   rtcb_call core;
 } bound_call;

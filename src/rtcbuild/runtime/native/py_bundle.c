@@ -128,6 +128,8 @@ static rtcb_status list_images(void *context, int64_t number, const rtcb_stored_
   const rtcb_program *program;
   rtcb_json labels[RTCB_MAX_KEYS];
   rtcb_image image;
+  const rtcb_sequence *sequence;
+  if (listing->kernel->steps) return rtcb_read_sequence(listing->kernel, images->page, &sequence);
   rtcb_labels_of_number(listing->kernel, number, labels);
   for (size_t i = 0; i < images->rows->length; i++) {
     RTCB_TRY(rtcb_read_image(listing->kernel, images, i, &image));
@@ -141,7 +143,7 @@ static PyObject *walk_images(CoreBundle *self, PyObject *name, PyObject *list) {
   rtcbuild_kernel *kernel = NULL;
   if (enter_bundle(self)) return NULL;
   rtcb_status status = find_kernel(self, name, &kernel);
-  if (!status && kernel->select) status = rtcb_each_variant(kernel, 0, kernel->variant_count, list_images, &(image_listing){kernel, list});
+  if (!status && kernel->select) status = rtcb_each_built(kernel, 0, kernel->variant_count, list_images, &(image_listing){kernel, list});
   return finish(self, status, Py_NewRef(list ? list : Py_None));
 }
 

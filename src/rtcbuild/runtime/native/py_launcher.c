@@ -27,9 +27,36 @@ static PyObject *passed_over(const rtcb_call *call) {
   return list;
 }
 
-static PyObject *describe_plan(bound_call *call, PyObject *method) {
+/* The name, dtype, offset and bytes of each scratch array that is the call's own. */
+static PyObject *scratch_arrays(const rtcb_call *call) {
+  PyObject *list = PyList_New(0);
+  for (int i = 0; list && i < call->slot_count; i++) {
+    const rtcb_value *array = &call->slots[i];
+    if ((array->flags & (RTCB_SCRATCH | RTCB_VIEW)) != RTCB_SCRATCH || !array->count) continue;
+    PyObject *facts = Py_BuildValue("NiKK", text_of(call->kernel->slots[i].name), array->dtype,
+                                    (unsigned long long)array->address, (unsigned long long)rtcb_bytes_of(array));
+    if (append_new(list, facts)) Py_CLEAR(list);
+  }
+  return list;
+}
+
+static PyObject *plan_facts(rtcb_call *core);
+
+static PyObject *steps_of(const rtcb_call *call) {
+  PyObject *list = PyList_New(0);
+  for (int i = 0; list && call->kernel->steps && i < rtcb_step_count(call); i++) {
+    rtcb_call *step = call->steps->calls[i];
+    if (step->parent == call && append_new(list, plan_facts(step))) Py_CLEAR(list);
+  }
+  return list;
+}
+
+/* What plans.py makes a Plan of. */
+static PyObject *plan_facts(rtcb_call *core) {
   static const int64_t nothing[3];
-  rtcb_call *core = &call->core;
+  const rtcb_call *outermost = core;
+  while (outermost->parent) outermost = outermost->parent;
+  const unsigned long long scratch_bytes = core->parent ? 0 : rtcb_place_scratch(core, 0);
   const rtcb_geometry *geometry = &core->geometry;
   const rtcb_device *device = core->device;
   const int launches = rtcb_has_blocks(core);
@@ -38,11 +65,16 @@ static PyObject *describe_plan(bound_call *call, PyObject *method) {
   const int64_t *block = launches ? geometry->block : nothing;
   const int64_t warps = (block[0] * block[1] * block[2] + device->warp - 1) / device->warp;
   const double occupancy = (double)(resident * warps * device->warp) / device->threads_per_sm / device->sm_count;
-  PyObject *facts = Py_BuildValue("NNNNLLdiNN", image_facts(core->kernel, core->variant->labels, core->image),
-                                  integer_tuple(core->idle ? nothing : geometry->grid, 3), integer_tuple(block, 3),
-                                  integer_tuple(launches ? geometry->cluster : nothing, 3), (long long)geometry->shared,
-                                  (long long)resident, occupancy, device->index, PyLong_FromVoidPtr(core->stream),
-                                  passed_over(core));
+  PyObject *operation = core->parent ? text_of(outermost->kernel->name) : Py_NewRef(Py_None);
+  return Py_BuildValue("NNNNLLdiNNNNKN", image_facts(core->kernel, core->variant->labels, core->image),
+                       integer_tuple(core->idle ? nothing : geometry->grid, 3), integer_tuple(block, 3),
+                       integer_tuple(launches ? geometry->cluster : nothing, 3), (long long)geometry->shared,
+                       (long long)resident, occupancy, device->index, PyLong_FromVoidPtr(core->stream), passed_over(core),
+                       steps_of(core), operation, scratch_bytes, scratch_arrays(core));
+}
+
+static PyObject *describe_plan(const bound_call *call, rtcb_call *core, PyObject *method) {
+  PyObject *facts = plan_facts(core);
   PyObject *plan = facts ? PyObject_CallMethodObjArgs((PyObject *)call->launcher, method, facts, NULL) : NULL;
   Py_XDECREF(facts);
   return plan;
@@ -104,17 +136,37 @@ static PyObject *results(const bound_call *call) {
   return tuple;
 }
 
+/* Runs the hooks around a step. The launch has let go of the GIL. */
+static rtcb_status watch_step(void *context, rtcb_call *step, int is_done) {
+  bound_call *call = context;
+  char reason[RTCB_MESSAGE]; /* A hook may launch, and so write over that of a step which failed. */
+  PyObject *result;
+  strcpy(reason, rtcb_reason());
+  PyEval_RestoreThread(call->thread);
+  if (is_done) {
+    result = PyObject_CallMethodObjArgs((PyObject *)call->launcher, names._after, call->pending, NULL);
+    Py_XDECREF(result);
+    Py_DECREF(call->pending);
+  } else {
+    result = call->pending = describe_plan(call, step, names._before);
+  }
+  call->thread = PyEval_SaveThread();
+  return rtcb_fail(result ? RTCB_OK : RTCB_HOST_FAILED, "%s", reason);
+}
+
 static PyObject *launch(bound_call *call) {
   PyObject *pending = NULL, *failure = NULL;
-  rtcb_status status;
   if (allocate_outputs(call)) return NULL;
-  if (has_hooks && call->core.explains) {
-    pending = own(call, describe_plan(call, names._before));
+  if (has_hooks && call->core.explains && call->core.kernel->steps) {
+    call->core.watch = watch_step;
+    call->core.watch_context = call;
+  } else if (has_hooks && call->core.explains) {
+    pending = own(call, describe_plan(call, &call->core, names._before));
     if (!pending) return NULL;
   }
-  Py_BEGIN_ALLOW_THREADS
-  status = rtcb_launch(&call->core);
-  Py_END_ALLOW_THREADS
+  call->thread = PyEval_SaveThread();
+  const rtcb_status status = rtcb_launch(&call->core);
+  PyEval_RestoreThread(call->thread);
   if (status) {
     /* It is taken now, since a hook may launch and so write over the reason. */
     raise_status(rtcb_blame_variant(status, &call->core));
@@ -186,9 +238,11 @@ static PyObject *run(Launcher *self, const arguments *given, int is_dry) {
   call.owned_count = 0;
   call.needs_python = 0;
   const rtcb_status status = rtcb_plan(&call.core, &call.binding);
+  call.core.scratch = self->scratch;
+  call.core.guard_bytes = self->guard_bytes;
   if (call.needs_python) result = indirectly(&call, is_dry);
   else if (status) raise_refusal(&call, status);
-  else if (!check_structs(&call)) result = is_dry ? describe_plan(&call, names._planned) : launch(&call);
+  else if (!check_structs(&call)) result = is_dry ? describe_plan(&call, &call.core, names._planned) : launch(&call);
   rtcb_end(&call.core);
   release_owned(&call);
   Py_XDECREF(call.cause);
@@ -293,6 +347,8 @@ static PyObject *alternative_names(Launcher *self, PyObject *unused) {
 }
 
 static PyMemberDef fields[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Launcher, vectorcall), READONLY, NULL},
+                               {"_scratch", T_ULONGLONG, offsetof(Launcher, scratch), 0, NULL},
+                               {"_guard_bytes", T_ULONGLONG, offsetof(Launcher, guard_bytes), 0, NULL},
                                {NULL, 0, 0, 0, NULL}};
 static PyMethodDef methods[] = {{"_alternative_names", METHOD(alternative_names), METH_NOARGS, NULL},
                                 {"_explain", METHOD(explain), METH_FASTCALL | METH_KEYWORDS, NULL},
