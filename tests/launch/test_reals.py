@@ -140,7 +140,7 @@ def test_float_where_it_cannot_be_fails_the_build(tmp_path, text, dtype, more, m
         build(tmp_path, kernel("k", text, dtype, more))
 
 
-@pytest.mark.parametrize(("text", "expected"), [("1 / sqrt(N)", 1), ("n if N > 2 else 0.5", 1)])
+@pytest.mark.parametrize(("text", "expected"), [("1 / sqrt(N)", 1), ("n if N > 2 else 0.5", 1), ("1 / n", 2)])
 def test_only_floats_that_the_call_computes_need_format_2(tmp_path, text, expected):
     project = make_project(tmp_path, "archs: [sm_90]\nkernels:\n" + kernel("k", text), {"one.cu": SOURCE})
     assert json.loads(project.cli("inspect", project.build(), "--json").stdout)["format"] == expected

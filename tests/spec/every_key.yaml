@@ -34,6 +34,9 @@ kernels:
     tune:
       BLOCK: [64, 128]
       TILE: {small: {M: 64, N: 32}}
+    internal: true
+    defaults: {op: add}
+    constants: {SMEM: "Smem<{{ BLOCK }}>::kBytes"}
     let: {VEC: 16 // T.size, O: float32 if T == float16 else T, pitch: n + 1}
     exclude: [{T: float16, BLOCK: 128}, {arch: sm_80, op: [add]}]
     where: [cc >= 80, mode == "fast"]
@@ -45,6 +48,7 @@ kernels:
       table: in U[16]
     args:
       y: {type: "out zeroed O[*rows, n]", align: 16, alias: x, reinterpret: true, host: false}
+      z: {type: "out strided T[m, n]", like: x}
       tmp: scratch T.acc[cdiv(n, 256)]
       eps: float32 = 1e-5
       ld: int64 := stride(x, 0)

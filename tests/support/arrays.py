@@ -193,8 +193,14 @@ def exchange_library(driver):
         allocated[out[0]] = array
         return 0
 
+    def adopted(tensor):
+        shape, dtype = tensor.shape[: tensor.ndim], tensor.dtype()
+        strides = [stride * dtype.itemsize for stride in tensor.strides[: tensor.ndim]]
+        memory = driver.memory(tensor.data + tensor.byte_offset, shape, dtype)
+        return ExchangeArray(np.lib.stride_tricks.as_strided(memory, shape, strides), tensor.device)
+
     def wrap(managed, out):
-        array = allocated.pop(managed)
+        array = allocated.pop(managed, None) or adopted(VersionedTensor.from_address(managed).tensor)
         _incref(array)
         out[0] = id(array)
         return 0

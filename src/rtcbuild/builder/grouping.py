@@ -203,7 +203,8 @@ class Grouper:
     def _cut(self, unit: Unit) -> joining.SplitSource | None:
         job = unit.job
         entry = job.entries[0]
-        plain = len(unit.requests) == len(job.entries) == 1 and not (entry.sizeofs or entry.variables or job.link)
+        asks_more = entry.sizeofs or entry.constants or entry.variables
+        plain = len(unit.requests) == len(job.entries) == 1 and not (asks_more or job.link)
         special = names_folder(job) or job.target.kind == "hsaco" or any(map(_LINK_OPTION.search, job.options))
         special |= unit.compiler.name == "triton"
         if not plain or special or job.compat or len(job.source) + unit.includes.size_bytes > _SMALL_BYTES:

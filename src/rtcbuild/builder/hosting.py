@@ -39,6 +39,7 @@ def open_compiling(store: Compiling, recipe: Recipe) -> OpenBundle:
     opened: _HostedBundle | _OfflineHostedBundle
     if IS_BUILT:
         index = {"name": store.name, "columns": COLUMNS, "names": list(store.kernel_names), "keys": [], "pages": []}
+        index["internal"] = list(store.internal_names)
         opened = _HostedBundle(b"", json.dumps(index).encode(), _Host(store))
     else:
         opened = _OfflineHostedBundle(store)

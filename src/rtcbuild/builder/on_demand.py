@@ -81,7 +81,7 @@ def compile(
     """
     options = BuildOptions(cache_dir=cache_dir, debug=debug, lineinfo=lineinfo, timeout=timeout)
     opened = _from_source(source, entry, os.getcwd(), keys, options)
-    (name,) = opened.kernel_names()
+    (name,) = (*opened.kernel_names(), *opened.internal_names())
     if not opened.records(name)[0].axes:
         opened.images(name)
     return Bundle(opened)[name]
@@ -120,6 +120,7 @@ class CompilingStore:
                 self._spec = with_entries(spec, context, self._planned)
         self._kernels = {kernel.name: kernel for kernel in self._spec.kernels}
         self.kernel_names: Sequence[str] = tuple(self._kernels)
+        self.internal_names: Sequence[str] = tuple(name for name, one in self._kernels.items() if one.internal)
 
     def kernel(self, name: str) -> KernelRecord:
         with self._locked():
@@ -181,7 +182,7 @@ class CompilingStore:
         interface, target = lower.Interface(found), self._variants(found)[0].targets[0]
         choices = product(*([labels[axis.name]] if axis.name in labels else axis.labels for axis in found.axes))
         variants = [one for choice in choices if (one := variant(found, choice, [target]))]
-        if interface.record_arrays:  # Only the compiler knows the size of a struct.
+        if interface.record_arrays or interface.sizing_constants:  # Only the compiler knows those sizes.
             return [(image.axes, image._program) for image in self._make(variants, self._listed(found)[1])]
         return [(one.labels, lower.outputs_program(interface, one.scope(target))) for one in variants]
 

@@ -103,7 +103,7 @@ class RequestMaker:
             job = replace(job, source=rendered.source, entries=(Entry(rendered.entry),))
             return ImageRequest(variant, rendered, job, compiler, includes)
         includes = self._closure(job, compiler)
-        entry = lower.entry(variant.kernel, rendered.entry, rendered.sizeof)
+        entry = lower.entry(variant.kernel, rendered.entry, rendered.sizeof, rendered.constants)
         if entry.members:
             entry = replace(entry, member_names=self._member_names(job.source, includes))
         job = replace(job, entries=(entry,), headers=includes.tidied)

@@ -31,6 +31,10 @@ class StoredKernel:
     def signature(self) -> str:
         return str(self.record.call.get("signature", ""))
 
+    @property
+    def is_internal(self) -> bool:
+        return bool(self.record.call.get("internal"))
+
 
 @dataclass(frozen=True)
 class Contents:

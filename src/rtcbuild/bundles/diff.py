@@ -87,7 +87,10 @@ def compare(old: Contents, new: Contents) -> list[Change]:
 
 def _kernels(old: Contents, new: Contents, before: Coverage, after: Coverage) -> Iterator[Change]:
     for name in {**old.kernels, **new.kernels}:
-        was, now = old.kernels.get(name), new.kernels.get(name)
+        # No program calls an internal kernel, so its call is free to change.
+        was, now = (one if (one := side.kernels.get(name)) and not one.is_internal else None for side in (old, new))
+        if was is None and now is None:
+            continue
         if was is None or now is None:
             yield Change("kernels", name, None, was.signature if was else None, now.signature if now else None, not now)
             continue

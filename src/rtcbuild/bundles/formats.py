@@ -10,6 +10,7 @@ from rtcbuild.runtime.instructions import OPS
 from rtcbuild.runtime.records import Image, KernelRecord
 
 _SLOT_FLAGS = {"records": 2, "handle": 2, "host": 2}
+_CALL_FIELDS = {"steps": 2, "internal": 2, "constants": 2, "backward": 2}
 _FORMS = [form for _, form in OPS.values()]
 
 
@@ -18,9 +19,8 @@ def format_for(record: KernelRecord, images: Sequence[Image]) -> int:
     flags = (needed for slot in record.call.get("slots", ()) for flag, needed in _SLOT_FLAGS.items() if slot.get(flag))
     types = (dtypes.TYPES[name].format for axis in record.axes for name in axis.dtypes)
     programs = {str(record.call.get("select")), *(image._program for image in images)}
-    return max(
-        [2 if record.steps else 1, *flags, *types, *(needed for program in programs for needed in _formats_in(program))]
-    )
+    fields = (needed for field, needed in _CALL_FIELDS.items() if record.call.get(field))
+    return max([1, *flags, *fields, *types, *(needed for program in programs for needed in _formats_in(program))])
 
 
 def _formats_in(program: str) -> Iterator[int]:

@@ -27,10 +27,16 @@ class OfflineBundle:
 
     def kernel_names(self) -> Sequence[str]:
         self._check_open()
-        return self.store.kernel_names
+        internal = set(self.store.internal_names)
+        return [name for name in self.store.kernel_names if name not in internal]
+
+    def internal_names(self) -> Sequence[str]:
+        self._check_open()
+        return self.store.internal_names
 
     def why_lacking(self, kernel: str) -> str | None:
-        if kernel in self.kernel_names():
+        self._check_open()
+        if kernel in self.store.kernel_names:
             return None
         return f"the bundle {self.name!r} has no kernel {kernel!r}; {lookup.suggestion(kernel, self.kernel_names())}"
 

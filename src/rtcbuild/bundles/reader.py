@@ -37,6 +37,7 @@ class BundleFile:
             self.name = expect(index.get("name"), str, "the name")
             self.compilers = strings(index.get("compilers"), "the list of compilers")
             self.shard = None if index.get("shard") is None else expect(index["shard"], dict, "the shard")
+            self.internal_names: Sequence[str] = strings(index.get("internal", []), "the list of internal kernels")
             self._columns = strings(index.get("columns"), "the list of columns")
             self._keys = expect(index.get("keys"), list, "the list of keys")
             self._references = expect(index.get("pages"), list, "the list of pages")

@@ -16,6 +16,7 @@ class Store(Protocol):
 
     name: str
     compiles: bool  # A params axis may then take a value that it does not list.
+    internal_names: Sequence[str]  # They are among `kernel_names` too.
 
     @property
     def kernel_names(self) -> Sequence[str]: ...

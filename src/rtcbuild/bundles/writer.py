@@ -95,6 +95,8 @@ def write_bundle(
         texts = chain(_pages(arranged, places, blocks, keys), [_json({"names": [k.record.name for k in arranged]})])
         *pages, names = _write_members(file, texts, compress, jobs)
         head = {"name": name, "compilers": sorted(set(compilers)), **({"shard": asdict(shard)} if shard else {})}
+        if internal := [record.name for record, _ in kernels if record.call.get("internal")]:
+            head["internal"] = internal
         index = _json({**head, "columns": COLUMNS, "names": names, "keys": keys, "pages": pages})
         offset = file.tell()
         file.write(index)

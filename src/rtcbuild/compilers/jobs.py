@@ -21,6 +21,7 @@ class Entry:
     # The members to report: of structs by value, or also of those that pointers point to. They are found by name.
     members: Literal["", "values", "pointees"] = ""
     member_names: tuple[str, ...] = field(default=(), repr=False)  # They follow from the source and its headers.
+    constants: tuple[str, ...] = ()  # C++ expressions.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,13 +99,14 @@ class FixedLaunch:
 
 @dataclass(frozen=True, kw_only=True)
 class Function:
-    """A compiled entry. `fields`, `sizeofs` and `variables` answer the `Entry`, in its order."""
+    """A compiled entry. `fields`, `sizeofs`, `constants` and `variables` answer the `Entry`, in its order."""
 
     symbol: str
     parameters: tuple[CType, ...]
     parameter_names: tuple[str, ...] | None = None  # Read from the source; None where that is not certain.
     fields: tuple[tuple[int, CType], ...] = ()  # Byte offset and type.
     sizeofs: tuple[int, ...] = ()
+    constants: tuple[int, ...] = ()
     variables: tuple[tuple[str, CType], ...] = ()  # Symbol and type.
     resources: Resources = field(default_factory=Resources)
     launch: FixedLaunch | None = None
@@ -172,6 +174,7 @@ def _function(data: Mapping[str, Any]) -> Function:
         parameter_names=None if names is None else tuple(names),
         fields=tuple((offset, _ctype(ctype)) for offset, ctype in data["fields"]),
         sizeofs=tuple(data["sizeofs"]),
+        constants=tuple(data["constants"]),
         variables=tuple((symbol, _ctype(ctype)) for symbol, ctype in data["variables"]),
         launch=launch and FixedLaunch(**launch),
         resources=Resources(**{**used, **{name: used[name] and tuple(used[name]) for name in ("block", "cluster")}}),

@@ -101,6 +101,12 @@ def _ask(index: int, entry: Entry) -> Iterator[Question]:
         name = f"{signature}_size{n}"
         yield Question(index, f"enum {{ {name} = sizeof({ctype}) }};", f"cannot take the size of '{ctype}'")
         numbers.append(name)
+    for n, constant in enumerate(entry.constants):
+        name = f"{signature}_constant{n}"
+        # A template's argument takes no float and no number that it would have to cut, as a cast would.
+        text = f"enum : long long {{ {name} = rtcb_probe::rtcb_integer<({constant})>::rtcb_number }};"
+        yield Question(index, text, f"'{constant}' is not an integer constant that int64 holds")
+        numbers.append(name)
     for n, variable in enumerate(entry.variables):
         name = f"{signature}_variable{n}"
         yield Question(index, f"typedef decltype({variable}) {name};", not_a_variable(variable))
@@ -202,9 +208,10 @@ def functions(entries: Sequence[Entry], answers: Sequence[str], symbols: Sequenc
     """Read each entry's mangled answer. `symbols` are those of `addresses(entries)`."""
     found, symbol, names = [], iter(symbols), _member_names(entries)
     for index, (entry, answer) in enumerate(zip(entries, answers, strict=True)):
-        numbers = [int(number) for number in re.findall(r"Lx(\d+)E", answer)]
+        numbers = [int(number.replace("n", "-")) for number in re.findall(r"Lx(n?\d+)E", answer)]
         offsets, numbers = numbers[: len(entry.fields)], numbers[len(entry.fields) :]
         sizeofs, numbers = numbers[: len(entry.sizeofs)], numbers[len(entry.sizeofs) :]
+        constants, numbers = numbers[: len(entry.constants)], numbers[len(entry.constants) :]
         rest = iter(numbers)
         inside = [_members(rest, names) for _ in range(next(rest) if entry.member_names else 0)]
         numbers = list(rest)
@@ -222,6 +229,7 @@ def functions(entries: Sequence[Entry], answers: Sequence[str], symbols: Sequenc
                 parameters=tuple(types[:fields_at]),
                 fields=tuple(zip(offsets, types[fields_at:variables_at], strict=True)),
                 sizeofs=tuple(sizeofs),
+                constants=tuple(constants),
                 variables=tuple((next(symbol), ctype) for ctype in types[variables_at:]),
             )
         )

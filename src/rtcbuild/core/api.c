@@ -236,6 +236,23 @@ static rtcb_status bind_c_call(rtcb_binding *binding, rtcb_call *call, size_t al
 
 /* Calls */
 
+/* An rtcbuild_array only points to its strides, so the bundle keeps them. */
+static rtcb_status make_strides(rtcbuild_bundle *bundle, rtcb_arena *arena, const void *key, void **value) {
+  (void)bundle;
+  *value = rtcb_allocate(arena, RTCBUILD_MAX_RANK, sizeof(int64_t));
+  if (!*value) return RTCB_BAD_BUNDLE;
+  memcpy(*value, key, RTCBUILD_MAX_RANK * sizeof(int64_t));
+  return RTCB_OK;
+}
+
+static rtcb_status describe_output(rtcbuild_bundle *bundle, const rtcb_value *planned, rtcbuild_array *array) {
+  *array = rtcbuild_tensor(NULL, (rtcbuild_dtype)(planned->dtype + 1), planned->rank, planned->shape, NULL);
+  if (planned->flags & RTCB_DENSE) return RTCB_OK;
+  int64_t strides[RTCBUILD_MAX_RANK] = {0};
+  memcpy(strides, planned->strides, (size_t)planned->rank * sizeof *strides);
+  return rtcb_remember(bundle, make_strides, strides, sizeof strides, &array->strides);
+}
+
 static rtcb_status describe_outputs(const c_binding *self, const rtcb_call *call) {
   for (const rtcbuild_argument *argument = self->args; argument < self->args + self->count; argument++) {
     if (argument->kind != RTCBUILD_ARG_SHAPE || !argument->as.shape) continue;
@@ -243,7 +260,7 @@ static rtcb_status describe_outputs(const c_binding *self, const rtcb_call *call
     if (planned->kind != RTCB_ARRAY) {
       *argument->as.shape = rtcbuild_no_array();
     } else if (planned->rank <= RTCBUILD_MAX_RANK) {
-      *argument->as.shape = rtcbuild_tensor(NULL, (rtcbuild_dtype)(planned->dtype + 1), planned->rank, planned->shape, NULL);
+      RTCB_TRY(describe_output(call->kernel->bundle, planned, argument->as.shape));
     } else {
       return BAD_ARGUMENT("%s(): '%s' would have rank %d, and the limit is %d", self->binding.name, argument->name,
                           planned->rank, RTCBUILD_MAX_RANK);
@@ -376,7 +393,7 @@ static rtcb_status preload_all(rtcbuild_bundle *bundle, int index) {
   int has_loaded = 0;
   RTCB_TRY(rtcb_open_device(index, &device));
   RTCB_TRY(rtcb_kernel_names(bundle, &names));
-  for (size_t i = 0; i < names->count; i++) {
+  for (size_t i = 0; i < names->total; i++) {
     rtcbuild_kernel *kernel;
     RTCB_TRY(find_named(bundle, names->names[i], &kernel));
     const rtcb_status status = rtcb_preload(kernel, device);

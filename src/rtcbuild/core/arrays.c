@@ -61,6 +61,26 @@ int rtcb_merged_stride(const rtcb_value *array, int first, int end, int64_t *str
   return 1;
 }
 
+/* A broadcast dimension says nothing of its place, and so keeps it. runtime/shapes.py has the same rule for tracers. */
+void rtcb_order_like(const rtcb_value *array, const rtcb_value *model, int64_t *strides) {
+  uint64_t steps[RTCB_MAX_RANK];
+  int sorted[RTCB_MAX_RANK], count = 0;
+  for (int i = 0; i < model->rank; i++) {
+    /* Unsigned, since a dimension of size 1 can have any stride at all. */
+    steps[i] = model->strides[i] < 0 ? 0 - (uint64_t)model->strides[i] : (uint64_t)model->strides[i];
+    if (!steps[i]) continue;
+    int place = count++;
+    for (; place && steps[sorted[place - 1]] < steps[i]; place--) sorted[place] = sorted[place - 1];
+    sorted[place] = i;
+  }
+  int64_t stride = 1;
+  for (int place = model->rank - 1; place >= 0; place--) {
+    const int dimension = steps[place] ? sorted[--count] : place;
+    strides[dimension] = stride;
+    stride *= array->shape[dimension] ? array->shape[dimension] : 1;
+  }
+}
+
 /* Errs towards yes: each stride must step over all that the smaller ones reach. */
 int rtcb_overlaps_itself(const rtcb_value *array) {
   for (int i = 0; i < array->rank && !(array->flags & RTCB_DENSE); i++) {

@@ -156,7 +156,8 @@ struct rtcbuild_kernel {
 
 /* The kernels that a name can stand for, in order of preference. A shard may lack some. */
 typedef struct { size_t count; rtcbuild_kernel **kernels; } rtcb_alternatives;
-typedef struct { size_t count; const char **names; } rtcb_names;
+/* The first `count` are listed, and the rest are internal. */
+typedef struct { size_t count, total; const char **names; } rtcb_names;
 
 rtcb_status rtcb_kernel_names(rtcbuild_bundle *bundle, const rtcb_names **names);
 /* *kernel is NULL if there is none of that name. rtcb_no_such_kernel then words the failure. */

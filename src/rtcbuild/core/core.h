@@ -139,6 +139,8 @@ int rtcb_set_array(rtcb_value *value, uint64_t address, int dtype, int rank, con
                    const int64_t *strides);
 int64_t rtcb_stride(const rtcb_value *array, int dimension);
 int rtcb_merged_stride(const rtcb_value *array, int first, int end, int64_t *stride);
+/* Gives `array`, of the same rank, strides that leave no gap and are in the order of those of `model`. */
+void rtcb_order_like(const rtcb_value *array, const rtcb_value *model, int64_t *strides);
 int rtcb_overlaps_itself(const rtcb_value *array);
 int rtcb_overlap(const rtcb_value *a, const rtcb_value *b);
 int rtcb_same_elements(const rtcb_value *a, const rtcb_value *b);

@@ -89,13 +89,29 @@ static int same_groups(const rtcb_value *a, const rtcb_value *b, int a_cut, int 
 /* Adds a dimension to the array that is being planned, whose shape is the last thing in call->sizes. */
 static const char *extend(rtcb_call *call, int slot, int64_t size) {
   rtcb_value *array = &call->slots[slot];
-  if (slot != call->planning) return "is not being planned";
+  if (slot != call->planning || !(array->flags & RTCB_DENSE)) return "is not being planned";
   if (size < 0) return "would have a negative size";
   if (call->sizes_used == RTCB_MAX_SIZES) return "would have too many dimensions";
   const rtcb_value before = *array;
   call->sizes[call->sizes_used++] = size;
   if (!rtcb_set_array(array, 0, before.dtype, before.rank + 1, before.shape, NULL)) return "would be too large";
   array->flags = before.flags;
+  array->planned_from = before.planned_from;
+  return NULL;
+}
+
+static const char *order_like(rtcb_call *call, int slot, const rtcb_value *model) {
+  rtcb_value *array = &call->slots[slot];
+  if (slot != call->planning) return "is not being planned";
+  if (model->kind != RTCB_ARRAY || (model->flags & RTCB_DENSE)) return NULL;
+  if (model->rank != array->rank) return "would not have as many dimensions";
+  if (call->sizes_used > RTCB_MAX_SIZES - array->rank) return "would have too many dimensions to be ordered";
+  const rtcb_value before = *array;
+  int64_t *strides = call->sizes + call->sizes_used;
+  call->sizes_used += array->rank;
+  rtcb_order_like(array, model, strides);
+  if (!rtcb_set_array(array, 0, before.dtype, before.rank, before.shape, strides)) return "would be too large to be ordered";
+  array->flags |= before.flags & ~RTCB_DENSE;
   array->planned_from = before.planned_from;
   return NULL;
 }
@@ -254,6 +270,7 @@ static rtcb_status run_program(rtcb_call *call, const rtcb_program *program, int
           detail = extend(call, at->a, OTHER_SLOT->shape[g.first]);
         }
         REFUSE_IF(detail);
+      case RTCB_OP_ORDER_LIKE: REFUSE_WITH(order_like(call, at->a, OTHER_SLOT));
       case RTCB_OP_STOP_IF_EMPTY:
         call->idle = all_arrays_are_empty(call);
         if (call->idle) return RTCB_OK;

@@ -177,6 +177,7 @@ rtcb_status rtcb_find_kernel(rtcbuild_bundle *bundle, const char *name, rtcbuild
   return status == NOT_FOUND ? RTCB_OK : status;
 }
 
+/* The internal names are in the order of all the names, so one pass picks them out. */
 static rtcb_status make_names(rtcbuild_bundle *bundle, rtcb_arena *arena, const void *key, void **value) {
   const rtcb_json *holder = bundle->index;
   (void)key;
@@ -186,8 +187,14 @@ static rtcb_status make_names(rtcbuild_bundle *bundle, rtcb_arena *arena, const 
   rtcb_names *names = *value = rtcb_allocate(arena, 1, sizeof *names);
   const char **texts = rtcb_allocate(arena, list->length, sizeof *texts);
   if (!names || !texts) return RTCB_BAD_BUNDLE;
-  for (size_t i = 0; i < list->length; i++) texts[i] = list->items[i].text;
-  *names = (rtcb_names){list->length, texts};
+  const rtcb_json *internal = rtcb_field(bundle->index, "internal");
+  size_t hidden = 0;
+  *names = (rtcb_names){0, list->length, texts};
+  for (size_t i = 0; i < list->length; i++) {
+    const char *name = list->items[i].text;
+    if (rtcb_is_text(rtcb_item(internal, (int64_t)hidden), name)) texts[list->length - ++hidden] = name;
+    else texts[names->count++] = name;
+  }
   return RTCB_OK;
 }
 

@@ -96,3 +96,5 @@ OP(SQRT, "r", ANY)
 OP(LOG2, "r", ANY)
 OP(EXP2, "ri", ANY)
 OP(PACK_RESULT, "rdo", PLAN)   /* As PACK_REAL, but what would become zero is refused. */
+
+OP(ORDER_LIKE, "ss", PLAN)     /* Lays the array that is being planned out with its dimensions in the other's order. */

@@ -255,7 +255,8 @@ const char *rtcbuild_signature(const rtcbuild_kernel *kernel);
 /* Checks the arguments, chooses a variant and queues it on `stream`: a CUstream, cudaStream_t or hipStream_t. */
 rtcbuild_status rtcbuild_call(rtcbuild_kernel *kernel, const rtcbuild_argument *args, size_t count, void *stream);
 
-/* Checks and chooses as rtcbuild_call would, and launches nothing. Each rtcbuild_shape_arg gets its dtype and shape. */
+/* Checks and chooses as rtcbuild_call would, and launches nothing. Each rtcbuild_shape_arg gets its dtype and shape,
+ * and if it is `like` an input that is not contiguous, strides that last until the bundle is closed. */
 rtcbuild_status rtcbuild_shapes(rtcbuild_kernel *kernel, const rtcbuild_argument *args, size_t count);
 
 /* The image that a GPU would run, leaving `when` aside. It needs no GPU. `capability` is like "9.0", "sm_90" or

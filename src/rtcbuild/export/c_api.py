@@ -95,9 +95,10 @@ class CFunction:
 
 def functions_of(contents: Contents, prefix: str, names: Names) -> list[CFunction]:
     """`names` has the file's identifiers. Kernels get the first pick, then what is named after them, then arguments."""
-    own = {name: names.add(f"{prefix}_{name}") for name in contents.kernels}
+    listed = {name: kernel for name, kernel in contents.kernels.items() if not kernel.is_internal}
+    own = {name: names.add(f"{prefix}_{name}") for name in listed}
     functions = []
-    for name, kernel in contents.kernels.items():
+    for name, kernel in listed.items():
         alternatives = [contents.kernels[record.name] for record in alternatives_of(contents.file, name)]
         stem = f"{prefix}_{name}"
         options = names.add(f"{stem}_options")

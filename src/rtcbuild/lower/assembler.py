@@ -1,7 +1,7 @@
 """Collects the instructions of one launch program, and encodes them. core/ops.h defines them.
 
 A program is the JSON text of `[constants, instructions, messages, parameter offsets, buffer bytes]`, and an
-instruction is `[code, message, operands...]`.
+instruction is `[code, message, operands...]`. Where shapes depend on a kernel's `constants`, those follow by name.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 import struct
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -33,6 +33,10 @@ class Register:
 
 
 Operand = Register | int
+
+
+def constants_in(program: str) -> dict[str, int]:
+    return {name: value for named in json.loads(program)[5:6] for name, value in named.items()}
 
 
 def real_text(bits: Operand) -> str:
@@ -98,7 +102,7 @@ class Assembler:
             raise error(self._at, f"the call passes more than {MAX_BUFFER:,} bytes by value; pass some in an array")
         return offset
 
-    def encode(self) -> str:
+    def encode(self, named: Mapping[str, object] | None = None) -> str:
         constants = list(
             dict.fromkeys(
                 int(operand)
@@ -121,7 +125,8 @@ class Assembler:
             for op, operands, message in self._code
         ]
         worded = [_MARK.sub(lambda mark: f"{{{mark[1]}{len(constants) + int(mark[2])}}}", text) for text in texts]
-        return json.dumps([constants, code, worded, self.parameters, self._buffer_bytes], separators=(",", ":"))
+        parts = [constants, code, worded, self.parameters, self._buffer_bytes, *([named] if named else [])]
+        return json.dumps(parts, separators=(",", ":"))
 
     def _too_long(self) -> Exception:
         return error(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rtcbuild.lower.interface import Interface, Slot, is_open, keys_of
-from rtcbuild.spec.model import Array
+from rtcbuild.spec.model import Array, Kernel
 
 
 def shape_text(array: Array) -> str:
@@ -16,14 +16,21 @@ def shape_text(array: Array) -> str:
 def describe_call(interface: Interface, select: str) -> dict[str, Any]:
     shaping = _read_by_outputs(interface)
     lets = {name: expr.text for name, expr in interface.defined.items() if name in shaping}
+    optional = {"lets": lets, "needs": _needs(interface), "constants": interface.sizing_constants}
     return {
         "signature": _signature(interface),
         "slots": [_slot(interface, slot, shaping) for slot in interface.slots],
         "positional": interface.positional,
         "extents": interface.extents,
         "select": select,
-        **{field: value for field, value in (("lets", lets), ("needs", _needs(interface))) if value},
+        **{field: value for field, value in optional.items() if value},
+        **marks_of(interface.kernel),
     }
+
+
+def marks_of(kernel: Kernel) -> dict[str, Any]:
+    """Return the fields that a `one_of` has of its own, too."""
+    return {"internal": True} if kernel.internal else {}
 
 
 def _read_by_outputs(interface: Interface) -> set[str]:
@@ -57,6 +64,7 @@ def _slot(interface: Interface, slot: Slot, shaping: set[str]) -> dict[str, Any]
     if slot.kind == "array":
         array = interface.arrays[slot.name]
         described.update(role=array.role, dtype=array.dtype.text, dims=None if array.dims is None else _dims(array))
+        described.update({"like": array.like} if array.like else {})
         flags.update(optional=array.optional, strided=array.strided, host=array.host, records=array.records)
     elif slot.kind == "scalar":
         described["dtype"] = interface.scalars[slot.name].dtype.text
@@ -78,7 +86,7 @@ def _signature(interface: Interface) -> str:
     keywords = [
         _parameter(interface, slot)
         for slot in interface.slots[interface.positional :]
-        if slot.kind == "array" or slot.required
+        if slot.kind == "array" or slot.required or slot.name in interface.kernel.defaults
     ]
     keywords += _needs(interface)
     outputs = [array.name for array in interface.outputs]
@@ -99,4 +107,4 @@ def _parameter(interface: Interface, slot: Slot) -> str:
         kind = "handle" if interface.scalars[slot.name].handle else interface.scalars[slot.name].dtype.text
     else:
         kind = "int64" if slot.kind == "size" else "struct"
-    return f"{slot.name}: {kind}" + ("" if slot.required else f" = {slot.default}")
+    return f"{slot.name}: {kind}" + ("" if slot.required else f" = {slot.default!r}")

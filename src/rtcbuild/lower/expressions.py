@@ -249,6 +249,9 @@ class Expressions:
         slot = self.interface.slot[array.name]
         if function == "present":
             return self.code.value("IS_KIND", slot, ARRAY | WANTED) if array.optional else 1
+        if function != "aligned" and array.like and array.name in self.unplanned:
+            why = f"{quote(array.name)} has no strides yet, as it is not allocated; ask about {quote(array.like)}"
+            raise error(expr.at, f"in {quote(expr.text)}: {why}")
         if function == "contiguous":
             return self.code.value("CONTIGUOUS", slot) if array.strided else 1
         argument = self.lower(args[0], expr)

@@ -14,6 +14,7 @@ from rtcbuild.lower.expressions import Expressions
 from rtcbuild.lower.interface import ArrayDimension, Interface, is_given
 from rtcbuild.lower.parameters import Parameters
 from rtcbuild.lower.reals import RealExpressions
+from rtcbuild.lower.strides import must_step_by_one
 from rtcbuild.lower.structs import fields_text
 from rtcbuild.lower.triton import fixed_geometry, hidden_parameters
 from rtcbuild.runtime import dtypes
@@ -63,8 +64,11 @@ def lower_image(
     parameters.pack_passed()
     values.bind_dimensions()
     check_sizes(values, (place for place in places if not is_late(place.dim.size)))
-    check(values, "REQUIRE", (one for one in requires if not is_late(one)))
+    early = [one for one in requires if not is_late(one)]
+    ordered = {array.name for array in planned if array.like}  # Their strides are known only once they are planned.
+    check(values, "REQUIRE", (one for one in early if not interface.reads(one) & ordered))
     plan_arrays(values, (array for array in planned if array.role == "out" and array not in late))
+    check(values, "REQUIRE", (one for one in early if interface.reads(one) & ordered))
     if not any(array.role == "out" for array in late):
         code.emit("STOP_IF_EMPTY")
     check(values, "WHEN", (one for one in whens if not is_late(one)))
@@ -95,7 +99,8 @@ def lower_image(
     parameters.pack_addresses()
     if function.launch:
         hidden_parameters(values, function.launch)
-    return LoweredImage(code.encode(), bool(kernel.launch and kernel.launch.size), block_threads, shared)
+    program = code.encode({name: scope[name] for name in interface.sizing_constants})
+    return LoweredImage(program, bool(kernel.launch and kernel.launch.size), block_threads, shared)
 
 
 def check_dtype(values: Expressions, array: Array, accepted: Sequence[str]) -> None:
@@ -148,7 +153,21 @@ def plan_arrays(values: Expressions, arrays: Iterable[Array]) -> None:
                 message = f"'{array.name}' {{e0}}: {dim.size.text} is {size}"
                 models = values.interface.binders(dim.size.text) if dim.starred else []
                 _extend(values, slot, size, [p for p in models if p.dim.starred and p.array is not array], message)
+            if array.like:
+                _order(values, array, array.like)
         values.unplanned.remove(array.name)
+
+
+def _order(values: Expressions, array: Array, model: str) -> None:
+    slot = values.interface.slot[array.name]
+    values.code.emit("ORDER_LIKE", slot, values.interface.slot[model], message=f"'{array.name}' {{e0}} as '{model}'")
+    if must_step_by_one(values.interface, array):
+        message = (
+            f"'{array.name}' would have the strides {{t{slot}}}, in the order of '{model}', and the kernel is not "
+            f"given the last, which must then be 1; pass a contiguous '{model}'"
+        )
+        last = values.stride_at(ArrayDimension(array, len(array.dims or ()) - 1))
+        values.code.emit("REQUIRE_EQUAL", last, 1, message=message)
 
 
 def _extend(values: Expressions, slot: int, size: Operand, models: Sequence[ArrayDimension], message: str) -> None:

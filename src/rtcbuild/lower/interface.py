@@ -56,7 +56,7 @@ class Slot:
     name: str
     kind: Literal["array", "scalar", "size", "struct", "axis", "scratch"]
     required: bool = False
-    default: Number | None = None
+    default: Number | str | None = None
 
 
 def is_given(array: Array) -> bool:
@@ -127,7 +127,14 @@ class Interface:
             del self.defined[name]
         self.record_arrays = [array for array in self.arrays.values() if array.records]
         self.dtype_names = dtype_names(kernel)
-        taken = {*self.axes, *self.defined, *DEVICE_NAMES, *TARGET_NAMES, *map(record_size, self.record_arrays)}
+        taken = {
+            *self.axes,
+            *self.defined,
+            *kernel.constants,
+            *DEVICE_NAMES,
+            *TARGET_NAMES,
+            *map(record_size, self.record_arrays),
+        }
         self.dimensions = [name for name in self.places if name not in taken]
         self.slots, self.positional = self._ordered(list(self._slots()))
         self.slot = {slot.name: position for position, slot in enumerate(self.slots)}
@@ -172,6 +179,12 @@ class Interface:
         """Those that are neither computed, nor a dimension, nor an axis."""
         return [one for name, one in self.scalars.items() if name in self.slot and self.kind_of(name) == "scalar"]
 
+    @cached_property
+    def sizing_constants(self) -> list[str]:
+        """Those of `constants` that the shapes of the call's own arrays depend on."""
+        read = self.reads(*(dim.size for array in self.passed for dim in array.dims or ()))
+        return [name for name in self.kernel.constants if name in read]
+
     def kind_of(self, name: str) -> str:
         return self.slots[self.slot[name]].kind
 
@@ -214,6 +227,11 @@ class Interface:
         if default is not None and default not in axis.labels:
             raise error(self.scalars[axis.name].at, f"the default {default} is not a value of {quote(axis.name)}")
         chosen = axis.name in self.defined or self.is_bound(axis.name) or any(map(is_given, self.typed_by(axis.name)))
+        if axis.name in self.kernel.defaults:
+            if chosen or default is not None:
+                why = "the call's arrays or a let always choose it" if chosen else "its argument gives it one"
+                raise error(axis.at, f"{quote(axis.name)} is in 'defaults', but {why}; remove it there")
+            return Slot(axis.name, "axis", False, self.kernel.defaults[axis.name])
         required = axis.kind != "tune" and not chosen and default is None and len(axis.labels) > 1
         return Slot(axis.name, "axis", required, default)
 

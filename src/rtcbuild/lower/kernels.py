@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from rtcbuild.compilers.jobs import Entry, Function
 from rtcbuild.lower import inferred
-from rtcbuild.lower.describe import describe_call
+from rtcbuild.lower.describe import describe_call, marks_of
 from rtcbuild.lower.image import LoweredImage, lower_image
 from rtcbuild.lower.interface import Interface
 from rtcbuild.lower.select import select_program
@@ -27,7 +27,7 @@ class Lowered:
     images: Sequence[LoweredImage]
 
 
-def entry(kernel: Kernel, expression: str, sizeof: str | None) -> Entry:
+def entry(kernel: Kernel, expression: str, sizeof: str | None, constants: tuple[str, ...] = ()) -> Entry:
     """Return what lowering needs the compiler to say about a function."""
     fields = [
         (position, field.path)
@@ -36,7 +36,8 @@ def entry(kernel: Kernel, expression: str, sizeof: str | None) -> Entry:
         for field in argument.fields or ()
     ]
     variables = tuple(argument.name for argument in kernel.globals)
-    return Entry(expression, tuple(fields), (sizeof,) if sizeof else (), variables, _members_needed(kernel))
+    sizeofs = (sizeof,) if sizeof else ()
+    return Entry(expression, tuple(fields), sizeofs, variables, _members_needed(kernel), constants=constants)
 
 
 def _members_needed(kernel: Kernel) -> Literal["", "values", "pointees"]:
@@ -66,7 +67,7 @@ def lower_kernel(kernel: Kernel, compiled: Sequence[tuple[Variant, Target, Funct
     done: dict[object, LoweredImage] = {}
     images = []
     for variant, target, function in compiled:
-        scope = variant.scope(target)
+        scope = {**variant.scope(target), **dict(zip(kernel.constants, function.constants, strict=True))}
         pdl = bool(kernel.launch and kernel.launch.pdl) and target.cc >= 90
         signature = (
             function.parameters,
@@ -96,7 +97,8 @@ def lower_one_of(kernel: Kernel, members: Sequence[KernelRecord]) -> dict[str, A
                 "Give their arguments the same names, roles and order; `call` sets the order",
             )
     signature = kernel.name + str(first.call["signature"]).removeprefix(first.name)
-    call = {key: value for key, value in first.call.items() if key not in ("select", "steps")}
+    call = {key: value for key, value in first.call.items() if key not in ("select", "steps", "internal", "backward")}
+    call.update(marks_of(kernel))
     return {**call, "signature": signature, "slots": [slot for slot in call["slots"] if "view_of" not in slot]}
 
 

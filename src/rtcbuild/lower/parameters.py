@@ -172,6 +172,7 @@ class Parameters:
         default = self._values.interface.slots[slot].default
         given: Operand = 1
         if default is not None:
+            assert not isinstance(default, str), "only an axis has a word for its default"
             vanishes = _vanishes(dtype, default)
             if not vanishes:
                 self._pack_number(scalar, default, offset)

@@ -43,6 +43,7 @@ class Rendered:
     entry: str
     options: tuple[str, ...]  # Defines are here too, as `-DNAME=VALUE`.
     sizeof: str | None  # The type in `shared: {sizeof: ...}`.
+    constants: tuple[str, ...] = ()
     names: frozenset[str]  # What the Jinja text looked up.
     _origins: Callable[[], Sequence[Origin]] = field(compare=False, repr=False)
 
@@ -179,6 +180,7 @@ class _KernelRenderer:
             entry=" ".join(entry.text.split()),
             options=(*self._options(scope), *self._defines(scope)),
             sizeof=" ".join(self._string(shared.type, scope).text.split()) if isinstance(shared, SizeOf) else None,
+            constants=tuple(" ".join(self._string(one, scope).text.split()) for one in kernel.constants.values()),
             names=self._shared(frozenset[str]().union(*(piece.read for piece in self._latest.values()))),
             _origins=functools.cache(lambda: self._origins(variant, target, preamble, prelude.text, body.text)),
         )

@@ -63,6 +63,7 @@ def _kernel(kernel: StoredKernel, stored: Mapping[Image, float]) -> dict[str, An
         "axes": [{"name": axis.name, "kind": axis.kind, "labels": axis.labels} for axis in record.axes],
         "one_of": record.one_of,
         "steps": record.steps.get("runs", []),
+        "internal": kernel.is_internal,
         "targets": sorted({image.target for image in kernel.images}, key=target_order),
         "variants": len(record.steps.get("variants") or {repr(image.axes) for image in kernel.images}),
         "images": len(kernel.images),
@@ -129,7 +130,7 @@ def _call_text(kernel: Mapping[str, Any]) -> str:
 def _kernels_table(kernels: Sequence[Mapping[str, Any]]) -> TextTable:
     rows = [
         [
-            kernel["name"],
+            kernel["name"] + " (internal)" * kernel["internal"],
             figure(kernel["variants"]),
             figure(kernel["images"]),
             size(kernel["code_bytes"]),

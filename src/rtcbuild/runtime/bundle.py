@@ -134,14 +134,14 @@ class Bundle:
         """Return every image, or those that one kernel's name can run."""
         from rtcbuild.runtime.operations import kernels_with_code
 
-        names = self if kernel is None else kernels_with_code(self.__opened, self.__known(kernel))
+        names = self.__all_names() if kernel is None else kernels_with_code(self.__opened, self.__known(kernel))
         return [image for name in names for image in self.__opened.images(name)]
 
     def preload(self, *kernels: str, device: int | Device | None = None) -> None:
         """Load the kernels' images for a GPU now, and not at their first calls. By default, all that it can run."""
         from rtcbuild.runtime.device import index_of
 
-        for kernel in kernels or self:
+        for kernel in kernels or self.__all_names():
             try:
                 self.__opened.preload(self.__known(kernel), index_of(device))
             except NoImageError:
@@ -172,7 +172,7 @@ class Bundle:
         return kernel
 
     def __contains__(self, name: object) -> bool:
-        return not self.__why_lacking(name)
+        return not self.__why_lacking(name) and name not in self.__opened.internal_names()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.__opened.kernel_names())
@@ -196,6 +196,9 @@ class Bundle:
         from rtcbuild.runtime.calls import listing
 
         return f"<Bundle {self.name!r}: {'closed' if self.__opened.is_closed() else listing(self)}>"
+
+    def __all_names(self) -> list[str]:
+        return [*self, *self.__opened.internal_names()]
 
     def __why_lacking(self, name: object) -> str | None:
         return self.__opened.why_lacking(name if isinstance(name, str) and name.isprintable() else f"<{name!r}>")

@@ -51,9 +51,11 @@ class Call:
             raise BundleError(f"the call of {self.kernel!r} is malformed ({error}); build the bundle again") from None
 
 
-def default_of(slot: Mapping[str, object]) -> bool | int | float | complex | None:
+def default_of(slot: Mapping[str, object]) -> bool | int | float | complex | str | None:
     """Return a slot's default, which is stored as its `repr`."""
     text = str(slot.get("default"))
+    if text.startswith(("'", '"')):
+        return text[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape", "replace")
     for kind in (int, float, complex):
         try:
             return kind(text)

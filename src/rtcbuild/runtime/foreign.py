@@ -240,7 +240,7 @@ class _Launch:
             return output
         order(self.device, self.stream, 0)
         if self._model.is_numpy:
-            return output.numpy()
+            return _as_laid_out(output)
         namespace: Any = getattr(self._model.array, "__array_namespace__", lambda: None)()
         return namespace.from_dlpack(output) if hasattr(namespace, "from_dlpack") else output
 
@@ -260,6 +260,14 @@ class _Launch:
                 copy_in(self.device, memory.handle, start, end - start, self.stream)
             staged.update({one.name: (memory.handle + one.array.ctypes.data - start, memory) for one in sharing})
         return staged
+
+
+def _as_laid_out(output: DeviceArray) -> Any:
+    """Copy an output to the host with the order that its dimensions have."""
+    outermost_first = sorted(range(len(output.shape)), key=lambda dimension: -output.strides[dimension])
+    host = output.view(*([sizes[one] for one in outermost_first] for sizes in (output.shape, output.strides))).numpy()
+    is_reordered = outermost_first != sorted(outermost_first)
+    return host.transpose([*map(outermost_first.index, range(host.ndim))]) if is_reordered else host
 
 
 def _check_width(kernel: str, model: object, dtype: str) -> None:

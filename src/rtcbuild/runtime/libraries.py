@@ -61,6 +61,11 @@ class CuPy(Library):
             with wrap(ForeignStream(stream)) if wrap else cuda.ExternalStream(stream, device):
                 return self._cupy.empty(shape, dtype)
 
+    def with_strides(self, array: Any, strides: tuple[int, ...]) -> Any:
+        outermost_first = sorted(range(len(strides)), key=lambda dimension: -strides[dimension])
+        laid_out = array.reshape([array.shape[dimension] for dimension in outermost_first])
+        return laid_out.transpose([*map(outermost_first.index, range(len(strides)))])
+
 
 class Exchange(Library):
     """Any other library that has DLPack's exchange table."""
@@ -73,6 +78,9 @@ class Exchange(Library):
 
     def allocate(self, like: Any, request: Request) -> Any:
         return launcher.exchange_allocate(self._table, *request[:3])
+
+    def with_strides(self, array: Any, strides: tuple[int, ...]) -> Any:
+        return launcher.exchange_view(self._table, array, strides)
 
 
 _known: dict[object, Any] = {}

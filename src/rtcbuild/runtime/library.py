@@ -33,6 +33,10 @@ class Library:
         name: str = _dtypes().NAMES[code]
         return name
 
+    def with_strides(self, array: Any, strides: tuple[int, ...]) -> Any:
+        """Return the memory of an output that `allocate` has just made, with its dimensions in another order."""
+        return array.view(strides=strides)
+
     def dtype_code(self, dtype: Any) -> int:
         name = str(dtype).removeprefix("torch.")
         if name not in _dtypes().CODES:

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
         origin: object  # The same each time that one bundle is opened: its path, its bytes, or the spec of `jit`.
 
         def kernel_names(self) -> Sequence[str]: ...
+        def internal_names(self) -> Sequence[str]:
+            """Return those that `kernel_names` leaves out. They are found by name like any other."""
+
         def why_lacking(self, kernel: str, /) -> str | None: ...
         def records(self, kernel: str, /) -> list[KernelRecord]:
             """Return a kernel's record, and then that of each alternative, or its own again."""

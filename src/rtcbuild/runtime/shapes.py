@@ -135,6 +135,18 @@ class ShapeFunction:
         return shape, answers[0][0]
 
 
+def order_like(shape: Sequence[Any], strides: Sequence[Any]) -> list[int]:
+    """Return the dimensions of an output that is `like` this array, outermost first, as rtcb_order_like has them."""
+    places, step, is_contiguous = range(len(shape)), 1, True
+    for place in reversed(places):
+        is_contiguous = is_contiguous and (shape[place] == 1 or strides[place] == step)
+        step *= shape[place]
+    if is_contiguous or step == 0:
+        return list(places)
+    by_stride = iter(sorted((place for place in places if strides[place] != 0), key=lambda one: -abs(strides[one])))
+    return [place if strides[place] == 0 else next(by_stride) for place in places]
+
+
 def _label(axis: AxisRecord, keys: Sequence[int], key: int, unlisted: Sequence[Label]) -> Label:
     if key in keys:
         return axis.labels[keys.index(key)]

@@ -148,6 +148,10 @@ class Torch(Library):
         with cuda.stream(cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)):
             return like.new_empty(shape, dtype=dtype)
 
+    def with_strides(self, array: Any, strides: tuple[int, ...]) -> Any:
+        # In place, since autograd has more rules for a view.
+        return array.as_strided_(array.shape, strides)
+
     def find_internals(self) -> tuple[object, ...] | None:
         """Return the fields of `internals` in native/py_torch.c, or None if this torch is not as that file expects."""
         from threading import Thread

@@ -31,7 +31,7 @@ from rtcbuild.spec.model import (
 from rtcbuild.spec.naming import check_name
 from rtcbuild.spec.nodes import Leaf, Node, Table
 
-ARGUMENT_KEYS = ("type", "align", "alias", "reinterpret", "host")
+ARGUMENT_KEYS = ("type", "align", "alias", "reinterpret", "host", "like")
 TENSORMAP_KEYS = (
     "tensormap",
     "box",
@@ -130,6 +130,7 @@ def _argument(name: str, node: Node, at: Location) -> Argument:
     return replace(
         argument,
         host=host,
+        like=nodes.text(found["like"], "'like'").strip() if "like" in found else None,
         align=nodes.optional_expression(found.get("align"), "'align'"),
         alias=tuple(nodes.text(item, "'alias'").strip() for item in nodes.items(found.get("alias"))),
         reinterpret=nodes.flag(found.get("reinterpret"), "'reinterpret'"),

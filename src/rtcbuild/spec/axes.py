@@ -125,6 +125,21 @@ def _dtype(node: Node, what: str) -> str:
     return name
 
 
+def read_defaults(node: Node | None, axes: Sequence[Axis]) -> dict[str, Label]:
+    by_name = {axis.name: axis for axis in axes}
+    defaults = {}
+    for key, value in nodes.pairs(node, "'defaults'"):
+        axis = by_name.get(key.text)
+        if axis is None:
+            hint = suggestion(key.text, by_name) if by_name else ""
+            advice = hint if hint.endswith("?") else f"; a scalar's default goes in its type, as in 'float32 = 1'{hint}"
+            raise error(key.at, f"unknown axis {quote(key.text)} in 'defaults'{advice}")
+        if axis.kind == "tune":
+            raise error(key.at, f"the runtime chooses the tune axis {quote(key.text)}; list first the value to prefer")
+        defaults[axis.name] = _label(axis, nodes.text(value, "a label"), value.at)
+    return defaults
+
+
 def read_exclusions(node: Node | None, axes: Sequence[Axis]) -> tuple[Exclusion, ...]:
     by_name = {axis.name: axis for axis in axes}
     exclusions: list[Exclusion] = []

@@ -56,6 +56,8 @@ def own_targets(path: Path, node: Node) -> list[Target]:
 
 def check_knowable(kernel: Kernel) -> None:
     """Refuse the parts of a call that only a compiler could supply."""
+    for constant in kernel.constants.values():
+        raise error(constant.at, "a 'binary' does not tell the constants of its source; give the value under 'let'")
     if kernel.launch and isinstance(kernel.launch.shared, SizeOf):
         raise error(kernel.launch.at, "a 'binary' does not tell the size of a type; give 'shared' in bytes")
     for argument in flattened((*(kernel.args or ()), *kernel.globals)):

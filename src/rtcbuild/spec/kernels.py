@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rtcbuild.spec import nodes
 from rtcbuild.spec.arguments import read_arguments
-from rtcbuild.spec.axes import read_axes, read_exclusions
+from rtcbuild.spec.axes import read_axes, read_defaults, read_exclusions
 from rtcbuild.spec.binaries import check_knowable, read_binary
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Expr, Kernel, Launch, Location, SizeOf, Test
@@ -20,8 +20,8 @@ from rtcbuild.spec.triton import with_triton
 
 ORIGINS = ("template", "source", "binary", "triton", "one_of", "steps")
 KERNEL_KEYS = (
-    *(*ORIGINS, "prelude", "entry", "divisible", "doc", "test"),
-    *("dtypes", "params", "tune", "let", "exclude", "where", "when", "require"),
+    *(*ORIGINS, "prelude", "entry", "divisible", "doc", "internal", "test"),
+    *("dtypes", "params", "tune", "defaults", "let", "constants", "exclude", "where", "when", "require"),
     *("args", "inputs", "globals", "call", "launch", "budget", "link", *SETTINGS_KEYS),
 )
 LAUNCH_KEYS = ("grid", "block", "shared", "cluster", "cooperative", "pdl", "size", "max_waves")
@@ -46,8 +46,9 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
     doc = nodes.text(found["doc"], "'doc'") if "doc" in found else ""
     doc = "\n".join(line.rstrip() for line in doc.strip().split("\n"))
     test = _test(found["test"], root) if "test" in found else None
+    internal = nodes.flag(found.get("internal"), "'internal'")
     if "one_of" in found:
-        return Kernel(name=name, at=key.at, doc=doc, test=test, one_of=_members(found))
+        return Kernel(name=name, at=key.at, doc=doc, internal=internal, test=test, one_of=_members(found))
 
     if "steps" in found:
         check_operation_keys(found)
@@ -60,6 +61,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
         name=name,
         at=key.at,
         doc=doc,
+        internal=internal,
         template=existing_path(found["template"], "'template'", root) if "template" in found else None,
         source=source if source_text is None else root / f"{name}.cu",
         source_text=source_text,
@@ -70,6 +72,11 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
         lets={
             check_name(let.text, "a let", let.at): nodes.expression(value, f"the let {quote(let.text)}", floats=True)
             for let, value in nodes.pairs(found.get("let"), "'let'")
+        },
+        defaults=read_defaults(found.get("defaults"), axes),
+        constants={
+            check_name(one.text, "a constant", one.at): nodes.jinja(value, f"the constant {quote(one.text)}")
+            for one, value in nodes.pairs(found.get("constants"), "'constants'")
         },
         exclude=read_exclusions(found.get("exclude"), axes),
         where=nodes.expression_list(found.get("where"), "a condition of 'where'"),
@@ -101,7 +108,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
 
 def _members(found: Mapping[str, Node]) -> tuple[str, ...]:
     for key, node in found.items():
-        if key not in ("one_of", "doc", "test"):
+        if key not in ("one_of", "doc", "internal", "test"):
             raise error(node.at, f"a 'one_of' kernel takes its {quote(key)} from its members; set it there")
     members = tuple(nodes.text(item, "a member of 'one_of'").strip() for item in nodes.items(found["one_of"]))
     if not members or len(set(members)) < len(members):

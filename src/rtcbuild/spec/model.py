@@ -95,6 +95,7 @@ class Array(Argument):
     align: Expr | None = None
     alias: tuple[str, ...] = ()
     reinterpret: bool = False
+    like: str | None = None  # The array in whose order an output's dimensions are allocated.
     host: bool = False
     records: bool = False  # An array of structs. Its dtype is then uint8.
 
@@ -245,6 +246,7 @@ class Kernel:
     name: str
     at: Location
     doc: str = ""
+    internal: bool = False
     template: Path | None = None
     source: Path | None = None
     source_text: str | None = None  # Stands in for the contents of `source`, which then need not exist.
@@ -256,6 +258,8 @@ class Kernel:
     steps: tuple[Step, ...] = ()  # With these, `args` is empty and `inputs` is the whole call.
     axes: tuple[Axis, ...] = ()  # Type axes, then params, then tune.
     lets: Mapping[str, Expr] = field(default_factory=dict)  # Each comes after those it uses.
+    defaults: Mapping[str, Label] = field(default_factory=dict)  # By axis.
+    constants: Mapping[str, Text] = field(default_factory=dict)  # C++ expressions.
     exclude: tuple[Exclusion, ...] = ()
     where: tuple[Expr, ...] = ()
     when: tuple[Expr, ...] = ()

@@ -79,7 +79,15 @@ class Names:
         self.dimensions = set(self._dimensions())
         scalars = [a.name for a in arguments if isinstance(a, Scalar)]
         self.values = dict.fromkeys(
-            [*self.axes, *kernel.lets, *sorted(self.dimensions), *scalars, *TARGET_NAMES, *DEVICE_NAMES]
+            [
+                *self.axes,
+                *kernel.lets,
+                *kernel.constants,
+                *sorted(self.dimensions),
+                *scalars,
+                *TARGET_NAMES,
+                *DEVICE_NAMES,
+            ]
         )
 
     def _check_clashes(self, arguments: Iterable[Argument]) -> None:
@@ -87,6 +95,7 @@ class Names:
         named = [(axis.name, "an axis", axis.at) for axis in self.kernel.axes]
         # A params axis may be chosen by a let of its name, and passed on to the kernel by a scalar of its name.
         named += [(name, "a let", expr.at) for name, expr in self.kernel.lets.items() if name not in params]
+        named += [(name, "a constant", text.at) for name, text in self.kernel.constants.items()]
         for argument in arguments:
             if isinstance(argument, Scalar) and argument.name in params:
                 params.remove(argument.name)
@@ -109,7 +118,7 @@ class Names:
                 other = self.arguments.get(name)
                 if (axis and axis.kind == "dtype") or (other and not isinstance(other, Scalar)):
                     raise error(array.at, f"{quote(name)} is not a size, so it cannot be a dimension; rename one")
-                if axis or name in self.kernel.lets or name in (*TARGET_NAMES, *DEVICE_NAMES):
+                if axis or name in (*self.kernel.lets, *self.kernel.constants, *TARGET_NAMES, *DEVICE_NAMES):
                     if dim.starred and not (axis and axis.kind == "param"):
                         raise error(array.at, f"'*{name}' must name new dimensions, but {quote(name)} is taken")
                 else:
@@ -214,6 +223,13 @@ class Names:
             *dtype_names(self.kernel),
             *build_time_lets(replace(self.kernel, lets=lets)),
         }
+        compiled = set(self.kernel.constants)
+        for name, expr in lets.items():
+            if names(expr.tree) & compiled:
+                compiled.add(name)
+        dtyped = (one.dtype for one in self.arguments.values() if isinstance(one, Array | Scalar))
+        for expr in (*self.kernel.where, *dtyped, *(expr for name, expr in lets.items() if name in self.axes)):
+            _refuse(expr, names(expr.tree) & compiled, "the compiled code, so it cannot choose what is compiled")
         for expr in self.kernel.where:
             _refuse(expr, names(expr.tree) - early, "the call, and 'where' is decided by the build; use 'when'")
         for argument in self.arguments.values():
@@ -261,6 +277,22 @@ class Names:
                 for other in argument.alias:
                     others = [name for name in self.arrays if name != argument.name]
                     _check_known(other, others, "another array of this kernel", argument.at)
+                if argument.like is not None:
+                    self._check_like(argument, argument.like)
+
+    def _check_like(self, array: Array, model: str) -> None:
+        inputs = {name: one for name, one in self.arrays.items() if one.role in ("in", "inout")}
+        _check_known(model, inputs, "an input array of this kernel", array.at)
+        stars = [[dim.starred for dim in one.dims or ()] for one in (array, inputs[model])]
+        for is_wrong, advice in (
+            (array.role != "out" or array.dims is None, "is not an output that a call allocates; remove 'like'"),
+            (not array.strided, "need not be contiguous; declare it 'out strided', and pass the kernel its strides"),
+            (array.zeroed, "cannot be 'zeroed', which is for contiguous arrays; remove one of the two"),
+            (not inputs[model].strided, f"would always be contiguous; declare {quote(model)} 'strided'"),
+            (stars[0] != stars[1], "must declare as many dimensions, with any starred one in the same place"),
+        ):
+            if is_wrong:
+                raise error(array.at, f"{quote(array.name)} is like {quote(model)}, but {advice}")
 
     def passed(self) -> list[str]:
         """Return the names that a caller can give."""

@@ -20,7 +20,7 @@ OPTIONS = (
     *("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion"),
     *("waves_per_eu", "matrix_instr_nonkdim", "kpack"),
 )
-_FOR_CUDA = ("prelude", "entry", "compiler", "compat", "options", "defines", "link", "globals")
+_FOR_CUDA = ("prelude", "entry", "compiler", "compat", "options", "defines", "link", "globals", "constants")
 
 
 def with_triton(kernel: Kernel, found: Mapping[str, Node], root: Path) -> Kernel:

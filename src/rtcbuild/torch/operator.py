@@ -13,7 +13,7 @@ from rtcbuild.runtime.kernel import Kernel
 from rtcbuild.runtime.parameters import parameters_of
 from rtcbuild.torch.guards import guard
 from rtcbuild.torch.schema import SchemaArgument, arguments_of, is_mutated, schema_of
-from rtcbuild.torch.shapes import Shapes
+from rtcbuild.torch.shapes import Shapes, empty
 
 
 class Operator:
@@ -88,10 +88,10 @@ class Operator:
             raise ArgumentError(f"{self.kernel.name}(): {refusals[-1]}")
         if any(outputs != found[0] for outputs in found[1:]):
             raise ArgumentError(
-                f"{self.kernel.name}(): its members' outputs differ in shape or dtype, so it cannot be traced; "
+                f"{self.kernel.name}(): its members' outputs differ in shape, dtype or order, so it cannot be traced; "
                 "call the member that you want"
             )
-        return {name: torch.empty(shape, dtype=dtype, device=device) for name, (shape, dtype) in found[0].items()}
+        return {name: empty(*described, device) for name, described in found[0].items()}
 
     def _result(self, outputs: Mapping[str, Any]) -> Any:
         returned = tuple(map(outputs.get, self._returned))

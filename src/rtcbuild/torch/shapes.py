@@ -10,7 +10,7 @@ import torch
 
 from rtcbuild.runtime.calls import Call
 from rtcbuild.runtime.kernel import Kernel
-from rtcbuild.runtime.shapes import ShapeFunction
+from rtcbuild.runtime.shapes import ShapeFunction, order_like
 from rtcbuild.runtime.symbolic import Arithmetic, ArrayFacts
 
 _ARITHMETIC = Arithmetic(torch.sym_min, torch.sym_max)
@@ -23,12 +23,22 @@ class Shapes:
     def __init__(self, kernel: Kernel, call: Call, given: Mapping[str, Any], unknown: Callable[[str], Any]) -> None:
         if call not in _functions:
             _functions[call] = ShapeFunction(kernel._opened, call.record, _ARITHMETIC)
-        self._function, self._given, self._unknown = _functions[call], given, unknown
+        self._function, self._call, self._given, self._unknown = _functions[call], call, given, unknown
 
-    def outputs(self) -> dict[str, tuple[list[Any], Any]]:
-        """Return the shape and dtype of each output to allocate. Raises ArgumentError for a call it cannot take."""
+    def outputs(self) -> dict[str, tuple[list[Any], Any, list[int] | None]]:
+        """Return the shape, dtype and order of each output to allocate. Raises ArgumentError as the call would."""
         found = self._function.outputs({name: _facts(value) for name, value in self._given.items()}, self._unknown)
-        return {name: (shape, getattr(torch, dtype)) for name, (shape, dtype) in found.items()}
+        return {name: (shape, getattr(torch, dtype), self._order(name)) for name, (shape, dtype) in found.items()}
+
+    def _order(self, output: str) -> list[int] | None:
+        model = self._given.get(self._call.by_name[output].get("like", ""))
+        return order_like(model.shape, model.stride()) if isinstance(model, torch.Tensor) else None
+
+
+def empty(shape: list[Any], dtype: Any, order: list[int] | None, device: Any) -> Any:
+    if order is None or len(order) != len(shape):  # The launch refuses the second.
+        return torch.empty(shape, dtype=dtype, device=device)
+    return torch.empty_permuted(shape, order, dtype=dtype, device=device)
 
 
 def _facts(value: Any) -> Any:

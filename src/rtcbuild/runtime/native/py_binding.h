@@ -201,6 +201,7 @@ PyObject *make_capsule(PyObject *self, PyObject *args);
 PyObject *is_exchange_table(PyObject *self, PyObject *capsule);
 PyObject *exchange_stream(PyObject *self, PyObject *args);
 PyObject *exchange_allocate(PyObject *self, PyObject *args);
+PyObject *exchange_view(PyObject *self, PyObject *args);
 
 /* py_arguments.c */
 

@@ -90,6 +90,18 @@ static PyObject *kernel_names(CoreBundle *self, PyObject *unused) {
   return finish(self, status, list);
 }
 
+static PyObject *internal_names(CoreBundle *self, PyObject *unused) {
+  (void)unused;
+  if (enter_bundle(self)) return NULL;
+  const rtcb_json *found = rtcb_field(self->core->index, "internal");
+  const size_t count = rtcb_is_list_of(found, RTCB_JSON_STRING) ? found->length : 0;
+  PyObject *list = PyList_New(0);
+  for (size_t i = 0; list && i < count; i++) {
+    if (append_new(list, text_of(found->items[i].text))) Py_CLEAR(list);
+  }
+  return finish(self, RTCB_OK, list);
+}
+
 /* It may use a closed bundle, so that a kernel can still describe itself: what it needs has been read. */
 static PyObject *records(CoreBundle *self, PyObject *name) {
   const rtcb_alternatives *alternatives = NULL;
@@ -211,6 +223,7 @@ static PyMethodDef methods[] = {
     {"check_programs", METHOD(check_programs), METH_O, NULL},
     {"close", METHOD(close_bundle), METH_NOARGS, NULL},
     {"code", METHOD(read_code), METH_VARARGS, NULL},
+    {"internal_names", METHOD(internal_names), METH_NOARGS, NULL},
     {"is_closed", METHOD(is_closed), METH_NOARGS, NULL},
     {"kernel_names", METHOD(kernel_names), METH_NOARGS, NULL},
     {"preload", METHOD(preload), METH_VARARGS, NULL},

@@ -192,3 +192,26 @@ PyObject *exchange_allocate(PyObject *self, PyObject *args) {
   }
   return array;
 }
+
+/* A table can only allocate contiguous arrays, but it takes in any tensor. */
+PyObject *exchange_view(PyObject *self, PyObject *args) {
+  PyObject *capsule, *array, *strides;
+  dl_tensor tensor;
+  void *view;
+  (void)self;
+  if (!PyArg_ParseTuple(args, "OOO", &capsule, &array, &strides)) return NULL;
+  const exchange_table *table = exchange_table_in(capsule);
+  if (!table) return PyErr_Format(PyExc_TypeError, "not an exchange table");
+  if (table->describe(array, &tensor)) return NULL;
+  exported *made = calloc(1, sizeof *made);
+  if (!made) return PyErr_NoMemory();
+  if (read_integers(strides, made->strides, RTCB_MAX_RANK) != tensor.rank) {
+    free(made);
+    return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "the strides do not suit the array");
+  }
+  tensor.shape = memcpy(made->shape, tensor.shape, (size_t)tensor.rank * sizeof *made->shape);
+  tensor.strides = made->strides;
+  made->versioned = (dl_versioned){{1, 1}, NULL, release_versioned, 0, tensor};
+  made->owner = Py_NewRef(array);
+  return table->wrap(&made->versioned, &view) ? NULL : view; /* Either way, the tensor is the library's to release. */
+}

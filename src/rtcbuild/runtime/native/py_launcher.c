@@ -104,18 +104,39 @@ static PyObject *allocate(bound_call *call, const rtcb_value *planned) {
   return array;
 }
 
+/* For an output with `like`, which was allocated contiguous. */
+static PyObject *with_strides(PyObject *array, const rtcb_value *planned) {
+  const array_library *library = library_of(array);
+  if (!library) return NULL;
+  return PyObject_CallMethod(library->object, "with_strides", "ON", array, integer_tuple(planned->strides, planned->rank));
+}
+
+static int has_layout_of(const rtcb_value *array, const rtcb_value *planned) {
+  if (planned->flags & RTCB_DENSE) return array->flags & RTCB_DENSE;
+  for (int i = 0; i < planned->rank; i++) {
+    if (array->rank != planned->rank || rtcb_stride(array, i) != rtcb_stride(planned, i)) return 0;
+  }
+  return 1;
+}
+
 static int allocate_outputs(bound_call *call) {
   for (int i = 0; call->core.planning >= 0 && i < call->core.slot_count; i++) {
     rtcb_value *value = &call->core.slots[i];
     if ((value->flags & (RTCB_PLANNED | RTCB_SCRATCH)) != RTCB_PLANNED) continue;
     const rtcb_value planned = *value;
-    call->objects[i] = own(call, allocate(call, &planned));
+    PyObject *made = allocate(call, &planned);
+    if (made && !(planned.flags & RTCB_DENSE)) {
+      PyObject *contiguous = made;
+      made = with_strides(contiguous, &planned);
+      Py_DECREF(contiguous);
+    }
+    call->objects[i] = own(call, made);
     const array_library *library = call->objects[i] ? library_of(call->objects[i]) : NULL;
     int device = -1;
     if (!library) return -1;
     if (library->how >= DESCRIBED && read_array(&call->core, i, call->objects[i], library, JUST_MADE, &device)) return -1;
     if (device != call->core.device->index || value->count != planned.count || value->dtype != planned.dtype ||
-        !(value->flags & RTCB_DENSE)) {
+        !has_layout_of(value, &planned)) {
       raise_status(rtcb_fail(RTCB_BAD_LAUNCH, "the array library allocated something else than it was asked for"));
       return -1;
     }

@@ -111,6 +111,7 @@ static PyMethodDef functions[] = {
     {"describe_capsule", describe_capsule, METH_O, NULL},
     {"exchange_allocate", exchange_allocate, METH_VARARGS, NULL},
     {"exchange_stream", exchange_stream, METH_VARARGS, NULL},
+    {"exchange_view", exchange_view, METH_VARARGS, NULL},
     {"is_exchange_table", is_exchange_table, METH_O, NULL},
     {"make_capsule", make_capsule, METH_VARARGS, NULL},
     {"set_hooks", set_hooks, METH_O, NULL},

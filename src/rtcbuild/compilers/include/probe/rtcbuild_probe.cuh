@@ -124,6 +124,8 @@ template <class rtcb_E> struct rtcb_shape<rtcb_E*> : rtcb_of<rtcb_pointer, void*
 template <class rtcb_E> struct rtcb_shape<rtcb_E&> : rtcb_of<rtcb_pointer, void*, rtcb_E> {};
 template <class rtcb_E, decltype(sizeof 0) rtcb_N> struct rtcb_shape<rtcb_E[rtcb_N]> : rtcb_of<rtcb_array, rtcb_E[rtcb_N], rtcb_E> {};
 
+template <long long rtcb_N> struct rtcb_integer { enum : long long { rtcb_number = rtcb_N }; };
+
 // Numbers of any meaning, then five columns with a row for each type.
 template <class, class...> struct rtcb_table;
 template <long long... rtcb_N, class... rtcb_S> struct rtcb_table<rtcb_answer<rtcb_N...>, rtcb_S...>
