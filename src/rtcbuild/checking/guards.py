@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from rtcbuild.checking.cases import Case
 from rtcbuild.checking.inputs import CaseArray, is_inexact, strides_of
 from rtcbuild.report.tables import counted
+from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.memory import numpy_dtype
 
 GUARD_BYTES = 16384
@@ -36,7 +37,7 @@ class GuardedArray:
         self._written = operand.declared.role != "in"
         size = self._dtype.itemsize
         self.strides = strides_of(operand.declared, operand.shape, case)
-        guard_bytes = -(-guard_bytes // _ALIGNMENT) * _ALIGNMENT
+        guard_bytes = whole_guard(guard_bytes)
         self.offset = guard_bytes // size + (operand.declared.name in case.misaligned)
         reach = sum((count - 1) * stride for count, stride in zip(operand.shape, self.strides, strict=True))
         self._span = reach + 1 if math.prod(operand.shape) else 0
@@ -44,7 +45,7 @@ class GuardedArray:
         self.before = np.full(length, _OUTPUT_GUARD if self._written else _INPUT_GUARD, np.uint8)
         # As plain bytes, because assigning a NaN may change its bits.
         self._bits = np.dtype(f"u{size}" if size <= 8 else f"V{size}")
-        self._poison = np.frombuffer(_poison(operand.dtype, size), self._bits)[0]
+        self._poison = np.frombuffer(poison_of(operand.dtype), self._bits)[0]
         contents = self._poison if operand.values is None else operand.values.view(self._bits)
         self._elements(self.before)[...] = contents
 
@@ -81,7 +82,13 @@ class GuardedArray:
         return as_strided(memory.view(self._bits)[self.offset :], self.operand.shape, strides)
 
 
-def _poison(dtype: str, size: int) -> bytes:
+def whole_guard(guard_bytes: int) -> int:
+    """Round a band up, so that the array after it is aligned as an allocation is."""
+    return -(-guard_bytes // _ALIGNMENT) * _ALIGNMENT
+
+
+def poison_of(dtype: str) -> bytes:
+    size = dtypes.SIZES[dtype]
     if not is_inexact(dtype):
         return bytes([_INTEGER_POISON] * size)
     return b"\x7f" if size == 1 else b"\xa5" + b"\xff" * (size - 1)

@@ -34,6 +34,7 @@ class GroupImage:
     target: str
     preferred: bool = False
     unloadable: str | None = None  # Why the driver cannot load it.
+    is_pinned: bool = True  # False for an operation whose steps each take their best image, the first of them this.
 
     @property
     def variant(self) -> str:

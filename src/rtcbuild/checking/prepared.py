@@ -18,8 +18,9 @@ from rtcbuild.checking.guards import GuardedArray
 from rtcbuild.checking.images import BuiltGroup, GroupImage
 from rtcbuild.checking.inputs import make_inputs
 from rtcbuild.checking.reference import Reference, ReferenceFailedError
+from rtcbuild.checking.scratch import GuardedScratch
 from rtcbuild.lower import Interface
-from rtcbuild.runtime.errors import ArgumentError, DriverError, LaunchError
+from rtcbuild.runtime.errors import ArgumentError, DriverError, LaunchError, NoImageError
 from rtcbuild.runtime.structs import compiled_structs
 from rtcbuild.runtime.targets import Target
 
@@ -31,7 +32,7 @@ class PreparedCall:
     """Making one uses only the host, and can raise ImpossibleCaseError."""
 
     def __init__(self, built: BuiltGroup, case: Case, seed: int, guard_bytes: int) -> None:
-        self._built, self._case = built, case
+        self._built, self._case, self._guard_bytes = built, case, guard_bytes
         group, first = built.group, built.images[0]
         variant = next(variant for variant in group.variants if variant.labels == first.labels)
         known = variant.scope(Target(first.target))
@@ -44,6 +45,7 @@ class PreparedCall:
         self._memory: dict[str, Any] = {}
         self._keywords: dict[str, object] = {}
         self._changed = list(self._guarded)
+        self._scratch: GuardedScratch | None = None
         self._last: tuple[Memory, Finding | None] | None = None
 
     @property
@@ -66,7 +68,7 @@ class PreparedCall:
         """Say why the launcher would not give this call to the image, if it would not."""
         try:
             self._kernel(image).explain(**self._keywords)
-        except (ArgumentError, LaunchError) as problem:
+        except (ArgumentError, LaunchError, NoImageError) as problem:
             return str(problem)
         return None
 
@@ -83,7 +85,8 @@ class PreparedCall:
     def run(self, image: GroupImage) -> Memory:
         """Launch the image, and return what the arrays and their guard bands then hold."""
         self.restore()
-        self.launcher(image)()
+        self._scratch = GuardedScratch(self._kernel(image), self._keywords, self._guard_bytes)
+        self._scratch.launch()
         rtcbuild.Device().synchronize()
         return {name: memory.numpy() for name, memory in self._memory.items()}
 
@@ -94,7 +97,10 @@ class PreparedCall:
         # Images often agree to the bit, and comparing with a tolerance is most of a test's time.
         if self._last is None or not _same_arrays(self._last[0], changed):
             self._last = changed, self._first_finding(after)
-        return self._last[1]
+        finding = self._last[1]
+        if self._scratch and finding and finding[0] not in ("out of bounds", "changed input", "reference"):
+            finding = finding[0], finding[1] + self._scratch.unwritten()
+        return (self._scratch and self._scratch.finding) or finding
 
     def _first_finding(self, after: Memory) -> Finding | None:
         for name in self._changed:
@@ -122,7 +128,7 @@ class PreparedCall:
             return f"{problem}{'' if self._case.listed else '. If the call makes no sense, refuse it with `require`'}"
 
     def _kernel(self, image: GroupImage) -> Any:
-        return _load(self._built.bundle)[image.kernel].select(**image.labels, arch=image.target)
+        return _load(self._built.bundle)[image.kernel].select(**image.labels, arch=image.target if image.is_pinned else None)
 
 
 @functools.cache

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,10 +21,12 @@ from rtcbuild.checking.workers import Workers
 from rtcbuild.lower import Interface
 from rtcbuild.plan import plan
 from rtcbuild.plan.groups import Group, groups
+from rtcbuild.runtime.errors import NoImageError
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import Target, describe_capability, refusal
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Kernel, Spec, Struct, Test
+from rtcbuild.spec.steps import reached_from
 
 
 @dataclass(frozen=True)
@@ -43,23 +46,28 @@ def open_session(
     """Build the chosen kernels that have a test, for this GPU's targets alone, or else find them in `bundle`."""
     kernels = [kernel for kernel in options.narrow(spec).kernels if not kernel.one_of]
     tests = _tests(spec)
-    left_out = {kernel.name: "it has no 'test'" for kernel in kernels if kernel.name not in tests}
     testable = tuple(kernel for kernel in kernels if kernel.name in tests)
-    planned = groups(plan(replace(spec, kernels=testable), max_images=options.max_images))
+    needed = reached_from([kernel.name for kernel in testable], spec)  # A step is tested within its operation.
+    left_out = {kernel.name: "it has no 'test'" for kernel in kernels if kernel.name not in needed}
+    planned = groups(plan(replace(spec, kernels=testable), max_images=options.max_images, operations=True))
     for group in planned:
         _check_test(group, tests[group.kernel.name])
 
     with tempfile.TemporaryDirectory(prefix="rtcbuild-") as folder, closing(workers):
         workers.add(HardwareQuery())
         (hardware,) = [report for _, report in workers.run() if isinstance(report, Hardware)]
-        if bundle is None and (runnable := _narrowed(planned, hardware)):
+        if bundle is None and (runnable := _narrowed(spec, needed, hardware, options.max_images)):
             bundle = Path(folder, f"{spec.name}.rtcb")
             options = replace(options, output=bundle, kernel=None, tuning=False, for_shipping=False)
             build_with(replace(spec, kernels=runnable), options, listener)
-        images = _images(bundle, [kernel.name for kernel in testable]) if bundle else {}
+        images = _images(bundle, [kernel.name for kernel in testable if not kernel.steps]) if bundle else {}
         built_groups = []
         for group in planned:
-            if bundle and (runnable_images := tuple(_images_to_run(group, images, hardware))):
+            if bundle and group.kernel.steps:
+                runnable_images = tuple(_operations_to_run(group, bundle, hardware))
+            else:
+                runnable_images = tuple(_images_to_run(group, images, hardware))
+            if bundle and runnable_images:
                 built_groups.append(
                     BuiltGroup(group, tests[group.kernel.name], bundle, runnable_images, hardware.sm_count)
                 )
@@ -83,7 +91,7 @@ def _tests(spec: Spec) -> dict[str, Test]:
 
 def _check_test(group: Group, test: Test) -> None:
     """Raise now what would otherwise come only after the build."""
-    for key in ("args", "launch"):
+    for key in () if group.kernel.steps else ("args", "launch"):
         if getattr(group.kernel, key) is None:
             raise error(test.at, f"a test needs the whole call, so give {quote(group.kernel.name)} its {quote(key)}")
     interface = Interface(group.kernel)
@@ -97,14 +105,21 @@ def _check_test(group: Group, test: Test) -> None:
     listed_cases(group, test, test.tune_shapes)
 
 
-def _narrowed(planned: Sequence[Group], hardware: Hardware) -> tuple[Kernel, ...]:
-    kernels = {group.kernel.name: group.kernel for group in planned}
-    used = {(one.kernel.name, target) for group in planned for one in group.variants for target in one.targets}
-    targets = {
-        name: tuple(t for t in kernel.targets if (name, t) in used and refusal(t, hardware.capability) is None)
-        for name, kernel in kernels.items()
-    }
-    return tuple(replace(kernel, targets=targets[name]) for name, kernel in kernels.items() if targets[name])
+def _narrowed(spec: Spec, kernels: Mapping[str, Kernel], hardware: Hardware, max_images: int) -> tuple[Kernel, ...]:
+    """Return the kernels that this GPU can run, with only the targets and the alternatives that it can."""
+    planned = plan(replace(spec, kernels=tuple(kernels.values())), max_images=max_images)
+    used = {(one.kernel.name, target) for one in planned for target in one.targets}
+
+    @functools.cache
+    def narrowed(name: str) -> Kernel | None:
+        kernel = kernels[name]
+        if kernel.steps:
+            return kernel if all(map(narrowed, kernel.runs)) else None
+        targets = tuple(t for t in kernel.targets if (name, t) in used and refusal(t, hardware.capability) is None)
+        kernel = replace(kernel, targets=targets, one_of=tuple(filter(narrowed, kernel.one_of)))
+        return kernel if kernel.targets or kernel.one_of else None
+
+    return tuple(filter(None, map(narrowed, kernels)))
 
 
 def _images(bundle: Path, kernels: Sequence[str]) -> dict[str, list[Image]]:
@@ -114,6 +129,21 @@ def _images(bundle: Path, kernels: Sequence[str]) -> dict[str, list[Image]]:
         for image in (image for name in kernels if name in ops for image in ops.images(name)):
             found.setdefault(variant_name(image.kernel, image.axes), []).append(image)
     return found
+
+
+def _operations_to_run(group: Group, bundle: Path, hardware: Hardware) -> Iterator[GroupImage]:
+    """Yield each variant as a call runs it, and then pinned to each other target that all its kernels have."""
+    name, gpu = group.kernel.name, (hardware.capability, hardware.driver)
+    with rtcbuild.load(bundle) as ops:
+        targets: dict[str, set[str]] = {}
+        for image in usable(ops.images(name), *gpu) if name in ops else ():
+            targets.setdefault(image.kernel, set()).add(image.target)
+        for variant in group.variants if targets else ():
+            with suppress(NoImageError):
+                best = ops.lookup(name, *gpu, **variant.labels).target
+                yield GroupImage(name, variant.labels, best, preferred=True, is_pinned=False)
+                others = sorted(set.intersection(*targets.values()) - {best})
+                yield from (GroupImage(name, variant.labels, target) for target in others)
 
 
 def _images_to_run(group: Group, images: Mapping[str, Sequence[Image]], hardware: Hardware) -> Iterator[GroupImage]:

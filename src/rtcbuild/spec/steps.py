@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from rtcbuild.runtime.errors import SpecError
@@ -12,7 +12,7 @@ from rtcbuild.runtime.operations import MAX_NESTING, MAX_STEPS_IN_ALL
 from rtcbuild.spec import expressions, nodes
 from rtcbuild.spec.arguments import declared, read_dims
 from rtcbuild.spec.messages import error, quote, suggestion
-from rtcbuild.spec.model import Array, Expr, Kernel, Step, StepValue
+from rtcbuild.spec.model import Array, Expr, Kernel, Spec, Step, StepValue
 from rtcbuild.spec.naming import TARGET_NAMES
 from rtcbuild.spec.nodes import Leaf, Node
 from rtcbuild.spec.scoping import Names, expressions_in
@@ -139,6 +139,16 @@ def check_steps(kernels: Mapping[str, Kernel]) -> None:
     for kernel in kernels.values():
         if kernel.steps:
             measure(kernel, [])
+
+
+def reached_from(names: Iterable[str], spec: Spec) -> dict[str, Kernel]:
+    """Return these kernels and all that they can run, in the spec's order."""
+    kernels = {kernel.name: kernel for kernel in spec.kernels}
+    found, waiting = set(), list(names)
+    while waiting:
+        found.add(name := waiting.pop())
+        waiting += [other for other in kernels[name].runs if other not in found]
+    return {name: kernel for name, kernel in kernels.items() if name in found}
 
 
 def _too_deep(kernel: Kernel) -> SpecError:

@@ -14,6 +14,7 @@ from rtcbuild.runtime.targets import Target, parse_capability, refusal
 from rtcbuild.spec.messages import listing
 from rtcbuild.spec.model import Kernel, Label, Spec
 from rtcbuild.spec.triton import HINTED
+from rtcbuild.spec.scoping import Names
 from rtcbuild.tuning.file import read_results, tuning_path
 from rtcbuild.tuning.fingerprint import Fingerprinter
 from rtcbuild.tuning.mistakes import label_problem, mistakes, winner_problem
@@ -64,7 +65,8 @@ def apply_tuning(spec: Spec, variants: Sequence[Variant], *, prune: bool) -> Tun
             for group in groups(variants)
             for variant in _staying(group, by_group.get(_key(group.kernel.name, group.axes), []), stale + doubtful)
         }
-        variants = [variant for variant in variants if id(variant) in staying]
+        pinned = _pinned_by_steps(known)
+        variants = [variant for variant in variants if id(variant) in staying or variant.kernel.name in pinned]
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"{path.name}: and {len(notes) - _MOST_NOTES} more like those"]
     warnings = (*_warnings(spec, stale), *notes)
@@ -89,10 +91,22 @@ class Freshness:
             if (kernel, target) not in self._groups:
                 self._groups[kernel, target] = {}
                 narrowed = replace(self._spec, kernels=(replace(self._kernels[kernel], targets=(target,)),))
-                self._groups[kernel, target] = {_key(kernel, group.axes): group for group in groups(plan(narrowed))}
+                self._groups[kernel, target] = {_key(kernel, group.axes): group for group in groups(plan(narrowed, operations=True))}
             return self._fingerprinter.fingerprint(self._groups[kernel, target][_key(kernel, axes)].variants, target)
         except (KeyError, SpecError):
             return None
+
+
+def _pinned_by_steps(kernels: Mapping[str, Kernel]) -> set[str]:
+    """Return the kernels whose tune variant a step may choose, in which case no other can take its place."""
+    return {
+        name
+        for kernel in kernels.values()
+        for step in kernel.steps
+        for name in kernels[step.run].one_of or [step.run]
+        for axis in kernels[name].axes
+        if axis.kind == "tune" and (axis.name in step.values or axis.name in Names(kernel).values)
+    }
 
 
 def _key(kernel: str, axes: Mapping[str, Label]) -> object:

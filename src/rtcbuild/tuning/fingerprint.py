@@ -11,12 +11,16 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from rtcbuild.plan import Variant
+from rtcbuild.plan import Variant, plan
 from rtcbuild.render import Renderer
+from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.model import Expr, Kernel, Spec
+from rtcbuild.spec.steps import reached_from
 from rtcbuild.text import cxx
 from rtcbuild.text.decoding import decode
 from rtcbuild.text.python_imports import PythonProject
@@ -28,9 +32,10 @@ class Fingerprinter:
     """Reads each header once, so it serves one command."""
 
     def __init__(self, spec: Spec) -> None:
-        self._root = spec.path.parent
+        self._spec, self._root = spec, spec.path.parent
         self._renderer = Renderer(spec)
         self._code = functools.cache(_read_code)
+        self._of_step = functools.cache(self._whole_kernel)
 
     def fingerprint(self, rivals: Sequence[Variant], target: Target) -> str:
         """Digest the variants that compete for one kind of call, as they are built for `target`."""
@@ -41,7 +46,10 @@ class Fingerprinter:
             parts += _python_code(
                 PythonProject(kernel.source, [self._root, *kernel.include_dirs]), kernel.source, kernel.triton.name
             )
-        for variant in rivals:
+        if kernel.steps:
+            parts += [variant.name for variant in rivals]
+            parts += (self._of_step(name, target) for name in sorted(reached_from([kernel.name], self._spec)))
+        for variant in () if kernel.steps else rivals:
             rendered = self._renderer.render(variant, target)
             code = "" if kernel.triton else _without_comments(rendered.source)
             parts += [variant.name, rendered.entry, *rendered.options, code]
@@ -49,6 +57,18 @@ class Fingerprinter:
         parts += (self._code(str(path)) or "" for path in kernel.link)
         parts += (hashlib.sha256(path.read_bytes()).hexdigest() for own, path in kernel.binary if own == target)
         return hashlib.sha256("\0".join(parts).encode("utf-8", "replace")).hexdigest()[:12]
+
+    def _whole_kernel(self, name: str, target: Target) -> str:
+        """Digest one of the kernels that an operation reaches."""
+        kernel = next(kernel for kernel in self._spec.kernels if kernel.name == name)
+        parts = [*kernel.one_of, *_launch_expressions(kernel)]
+        for step in kernel.steps:
+            parts += [step.run, step.condition.text if step.condition else ""]
+            parts += (f"{key}={value.text}" for key, value in sorted(step.values.items()))
+        with suppress(SpecError):  # It is not for this target.
+            if variants := plan(replace(self._spec, kernels=(replace(kernel, targets=(target,)),))):
+                parts.append(self.fingerprint(variants, target))
+        return "\0".join(parts).replace(" ", "")
 
     def _headers(self, code: str, folder: Path, include_dirs: Sequence[Path], seen: set[str]) -> Iterator[str]:
         waiting = [(code, folder)]

@@ -101,7 +101,8 @@ def _demands(variant: Variant, target: Target) -> _Demands:
             amounts.append((reduced(launch.shared), 0))
         if isinstance(launch.shared, SizeOf) or launch.cooperative:
             others.append(variant.name)  # Whether it fits is known only once it is compiled.
-    if any("max_active_blocks" in names(condition) for condition in conditions):
+    # An operation's variant has no code to save, and only its steps know which calls it takes.
+    if kernel.steps or any("max_active_blocks" in names(condition) for condition in conditions):
         others.append(variant.name)
     return _Demands(tuple(conditions), tuple(given), tuple(amounts), tuple(others))
 

@@ -1,0 +1,5 @@
+import numpy as np
+
+
+def cumsum(x):
+    return np.cumsum(x)
