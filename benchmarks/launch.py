@@ -40,6 +40,8 @@ CASES = {
         ("Triton", partial(routes.triton_add, precompiled=False), 1),
     ),
     "a call from C": (routes.ours_from_c, ("cuLaunchKernel in a C loop", routes.c_loop, 1.08)),
+    "three steps": (routes.ours_in_steps, ("3 cuLaunchKernel in a C loop", routes.c_loop_thrice, 1.15)),
+    "three steps from C": (routes.ours_in_steps_from_c, ("3 cuLaunchKernel in a C loop", routes.c_loop_thrice, 1.15)),
     "three CuPy arrays": (routes.ours_on_cupy, ("CuPy RawKernel", routes.raw_kernel, 1)),
     "output allocated": (routes.ours_allocating, ("x + y in torch", routes.torch_allocating, 0.85)),
     "tuned by size": (routes.ours_tuned, ("rtcbuild, untuned", routes.ours, 1.05)),
@@ -99,7 +101,7 @@ def measure(runs, rounds):
         for route in random.sample(list(runs), len(runs)):
             start = time.perf_counter()
             runs[route]()
-            times[route].append((time.perf_counter() - start) / CALLS * 1e6)
+            times[route].append((time.perf_counter() - start) / getattr(runs[route], "calls", CALLS) * 1e6)
             torch.cuda.synchronize()
     gc.enable()
     return times

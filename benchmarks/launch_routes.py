@@ -7,7 +7,7 @@ grids and scalars beforehand, which rtcbuild does at every call. It takes its ar
 import ctypes
 import os
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -47,9 +47,9 @@ class Setting:
 
 def c_loop(setting):
     library = setting.folder / "floor.so"
-    subprocess.run(
-        [os.environ.get("CC", "cc"), "-O2", "-shared", "-fPIC", KERNELS / "floor.c", "-o", library], check=True
-    )
+    if not library.exists():
+        compiler = os.environ.get("CC", "cc")
+        subprocess.run([compiler, "-O2", "-shared", "-fPIC", KERNELS / "floor.c", "-o", library], check=True)
     launch_all = ctypes.CDLL(str(library)).launch_all
     cuda, image = ctypes.CDLL("libcuda.so.1"), setting.image()
     module, function = ctypes.c_void_p(), ctypes.c_void_p()
@@ -66,13 +66,13 @@ def c_loop(setting):
     return run
 
 
-def ours_from_c(setting):
-    library, (_, core) = setting.folder / "from_c.so", write_runtime(setting.folder)
+def ours_from_c(setting, name="add"):
+    library, (_, core) = setting.folder / f"{name}_from_c.so", write_runtime(setting.folder)
     flags = ["-O2", "-shared", "-fPIC", "-pthread", "-I", setting.folder]
     subprocess.run([os.environ.get("CC", "cc"), *flags, KERNELS / "from_c.c", core, "-ldl", "-o", library], check=True)
     program, calls = ctypes.CDLL(str(library)), setting.as_words()
     program.open_add.restype, program.rtcbuild_error.restype = ctypes.c_void_p, ctypes.c_char_p
-    add = ctypes.c_void_p(program.open_add(bytes(setting.bundle)))
+    add = ctypes.c_void_p(program.open_add(bytes(setting.bundle), name.encode()))
 
     def run():
         if program.call_all(add, calls, len(setting.cases)):
@@ -99,6 +99,26 @@ def ours_tuned(setting):
     if len({setting.ops.add_tuned.explain(x, y).block for x, y, _ in setting.cases}) < 2:
         raise RuntimeError("the tuning results were not applied")
     return _adding(setting.ops, "add_tuned", setting.cases)
+
+
+def _on_a_third(route, setting, repeats=1):
+    """Three launches for each case would fill the driver's queue, so these routes take a third of the cases."""
+    cases = setting.cases[: len(setting.cases) // 3]
+    run = route(replace(setting, cases=[case for case in cases for _ in range(repeats)]))
+    run.calls = len(cases)
+    return run
+
+
+def ours_in_steps(setting):
+    return _on_a_third(lambda part: _adding(part.ops, "add_thrice", part.cases), setting)
+
+
+def ours_in_steps_from_c(setting):
+    return _on_a_third(lambda part: ours_from_c(part, "add_thrice"), setting)
+
+
+def c_loop_thrice(setting):
+    return _on_a_third(c_loop, setting, repeats=3)
 
 
 def ours_on_cupy(setting):

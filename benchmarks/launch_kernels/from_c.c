@@ -6,10 +6,10 @@ typedef struct {
   int64_t n;
 } Call;
 
-rtcbuild_kernel* open_add(const char* path) {
+rtcbuild_kernel* open_add(const char* path, const char* name) {
   rtcbuild_bundle* ops;
   rtcbuild_kernel* add;
-  return rtcbuild_open(path, &ops) || rtcbuild_find(ops, "add", &add) ? NULL : add;
+  return rtcbuild_open(path, &ops) || rtcbuild_find(ops, name, &add) ? NULL : add;
 }
 
 int call_all(rtcbuild_kernel* add, Call* calls, int count) {

@@ -21,6 +21,14 @@ kernels:
 
   add_tuned: *add  # launch.py gives it tuning results.
 
+  add_thrice:  # With no scratch, whose cost is the driver's.
+    dtypes: [float32, float64]
+    inputs:
+      x: in T[*n]
+      y: in T[*n]
+      z: out T[*n]
+    steps: [add, {run: add, with: {x: y, y: x}}, {run: add, if: n > 8}]
+
   blend:
     source: kernels.cu
     args:

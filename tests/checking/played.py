@@ -58,9 +58,20 @@ def paced(x, y, n, way, is_ptx):
     floats(y, n)[:] = 0 if way == 1 and n % 2 else 2 * floats(x, n)
 
 
+def doubling(x, y, n, bug, is_ptx):
+    floats(y, n - (bug == 3))[:] = 2 * floats(x, n - (bug == 3))
+    if bug in (1, 2):
+        floats(y + 4 * (n if bug == 1 else -1), 1)[0] = 0
+
+
+def copying(x, y, n, bug, is_ptx):
+    take_time(1)
+    floats(y, n)[:] = floats(x, n) + (0 * floats(x + 4, n) if bug == 4 else 0)
+
+
 def act(launch):
     numbers = launch.scalar(2, np.int32), launch.scalar(3, np.int32)
-    actor = {"buggy": buggy, "paced": paced}[launch.symbol]
+    actor = {"buggy": buggy, "paced": paced, "doubling": doubling, "copying": copying}[launch.symbol]
     actor(launch.pointer(0), launch.pointer(1), *numbers, launch.target.startswith("compute"))
 
 

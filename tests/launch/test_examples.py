@@ -29,6 +29,8 @@ def test_first_example_builds_to_68_images(examples):
         ("05_matmul", ["matmul_tma", "matmul_tma", "matmul_plain"]),
         ("06_on_demand", ["row_sum", "row_sum", "ramp"]),
         ("09_torch_extension", ["silu_and_mul"] * 3),
+        ("11_scan", ["scan_tiles", "tile_totals", "scan_totals", "scan_tiles"]),
+        ("12_split_k", ["partial_products", "add_rows", "partial_products"]),
     ],
 )
 def test_example_launches_its_kernels(examples, driver, name, kernels):

@@ -15,6 +15,7 @@ from rtcbuild.spec import read_spec, read_targets
 from rtcbuild.spec.messages import suggestion
 from rtcbuild.spec.model import Spec
 from rtcbuild.spec.settings import COMPILERS
+from rtcbuild.spec.steps import reached_from
 from rtcbuild.text.decoding import file_name
 
 StrPath = str | os.PathLike[str]
@@ -78,11 +79,7 @@ class BuildOptions:
             if not matches:
                 raise SpecError(f"{spec.path.name} has no kernel like {pattern!r}{suggestion(pattern, kernels)}")
             waiting += matches
-        chosen = set()
-        while waiting:
-            chosen.add(name := waiting.pop())
-            waiting += [other for other in kernels[name].runs if other not in chosen]
-        return replace(spec, kernels=tuple(kernel for kernel in spec.kernels if kernel.name in chosen))
+        return replace(spec, kernels=tuple(reached_from(waiting, spec).values()))
 
     def output_path(self, spec: Spec) -> Path:
         if self.output is None:

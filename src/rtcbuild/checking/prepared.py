@@ -128,7 +128,9 @@ class PreparedCall:
             return f"{problem}{'' if self._case.listed else '. If the call makes no sense, refuse it with `require`'}"
 
     def _kernel(self, image: GroupImage) -> Any:
-        return _load(self._built.bundle)[image.kernel].select(**image.labels, arch=image.target if image.is_pinned else None)
+        return _load(self._built.bundle)[image.kernel].select(
+            **image.labels, arch=image.target if image.is_pinned else None
+        )
 
 
 @functools.cache

@@ -115,7 +115,8 @@ def call_with_foreign_arrays(
     records = special.RecordArrays(call, {one.name: one.record for one in operands})
     if dry or records.are_needed:
         plan = kernel._explain(*replaced[:count], **arguments)
-        records.check(plan.image._program)
+        if records.are_needed:
+            records.check(plan.image._program)
         if dry:
             return plan
     result = kernel(*replaced[:count], **arguments)

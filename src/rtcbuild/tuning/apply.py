@@ -13,8 +13,8 @@ from rtcbuild.runtime.records import variant_name
 from rtcbuild.runtime.targets import Target, parse_capability, refusal
 from rtcbuild.spec.messages import listing
 from rtcbuild.spec.model import Kernel, Label, Spec
-from rtcbuild.spec.triton import HINTED
 from rtcbuild.spec.scoping import Names
+from rtcbuild.spec.triton import HINTED
 from rtcbuild.tuning.file import read_results, tuning_path
 from rtcbuild.tuning.fingerprint import Fingerprinter
 from rtcbuild.tuning.mistakes import label_problem, mistakes, winner_problem
@@ -91,7 +91,9 @@ class Freshness:
             if (kernel, target) not in self._groups:
                 self._groups[kernel, target] = {}
                 narrowed = replace(self._spec, kernels=(replace(self._kernels[kernel], targets=(target,)),))
-                self._groups[kernel, target] = {_key(kernel, group.axes): group for group in groups(plan(narrowed, operations=True))}
+                self._groups[kernel, target] = {
+                    _key(kernel, group.axes): group for group in groups(plan(narrowed, operations=True))
+                }
             return self._fingerprinter.fingerprint(self._groups[kernel, target][_key(kernel, axes)].variants, target)
         except (KeyError, SpecError):
             return None

@@ -7,7 +7,7 @@ kernels:
     steps:
       - {run: doubling, with: {y: work, bug: BUG}}
       - {run: copying, with: {x: work, bug: BUG}}
-    test: &test {reference: "../project/reference.py:double", shapes: [{n: 1000}]}
+    test: &test {reference: "reference.py:double", shapes: [{n: 1000}]}
 
   tuned:
     tune: {COPIES: [3, 1], BLOCK: [64]}
