@@ -22,10 +22,12 @@ _UNLISTED_KEY = 1 << 32  # And up, for the labels that only a compiling store ta
 
 
 class ShapeFunction:
-    """Of one kernel that is not a `one_of`."""
+    """Of one kernel that is not a `one_of`. Unless it `applies_when`, those conditions are left to the launch."""
 
-    def __init__(self, store: OpenBundle, record: KernelRecord, arithmetic: Arithmetic) -> None:
-        self._store, self._record, self._arithmetic = store, record, arithmetic
+    def __init__(
+        self, store: OpenBundle, record: KernelRecord, arithmetic: Arithmetic, *, applies_when: bool = False
+    ) -> None:
+        self._store, self._record, self._arithmetic, self._applies_when = store, record, arithmetic, applies_when
         self._call = Call(record)
         self._axes = {axis.name: axis for axis in record.axes}
         self._programs: dict[str, Mapping[str, list[str]]] = {}
@@ -91,7 +93,7 @@ class ShapeFunction:
         refusals = []
         for program, tunings in self._programs_for(labels).items():
             try:
-                planned = Evaluation(list(slots), self._arithmetic).run(program).slots
+                planned = Evaluation(list(slots), self._arithmetic, applies_when=self._applies_when).run(program).slots
                 outputs = {
                     slot["name"]: (array.dtype, list(map(_sizes, array.planned)))
                     for slot, array in zip(self._call.slots, planned, strict=True)

@@ -60,6 +60,7 @@ class Evaluation:
     arithmetic: Arithmetic = Arithmetic()
     sm_count: int | None = None
     keys: dict[int, Any] = field(default_factory=dict)
+    applies_when: bool = False  # It then goes on past the outputs, and refuses what `when` certainly would.
 
     def run(self, program: str) -> Evaluation:
         """Raises ArgumentError where the launcher would."""
@@ -75,7 +76,7 @@ class Evaluation:
         registers: list[Any] = list(constants)
         skipped = uncertain = 0  # How many instructions ahead do not run, and how many may not.
         for op, form, message, numbers in code:
-            if op in ("STOP_IF_EMPTY", "COMMIT"):
+            if op == "COMMIT" or (op == "STOP_IF_EMPTY" and not (self.applies_when and self._has_elements())):
                 return
             result: Any = 0
             operands = [registers[n] if letter == "r" else n for letter, n in zip(form, numbers, strict=True)]
@@ -87,7 +88,7 @@ class Evaluation:
                 uncertain = max(uncertain, operands[1])
             elif op == "SKIP_UNLESS":
                 skipped = 0 if operands[0] else operands[1]
-            elif op in _CHECKS:
+            elif op in _CHECKS or (op == "WHEN" and self.applies_when):
                 # A size that the spec fixes tells variants and the members of a `one_of` apart.
                 if is_certain and op == "REQUIRE_EQUAL" and min(numbers) < len(constants):
                     operands = [_settled(operand) for operand in operands]
@@ -96,6 +97,10 @@ class Evaluation:
             else:
                 result = self._result(op, operands, is_certain, partial(self._refusal, message, registers))
             registers.append(result)
+
+    def _has_elements(self) -> bool:
+        shapes = (array.shape for array in self.slots if isinstance(array, ArrayFacts))
+        return any(all(isinstance(size, int) and size for size in shape) for shape in shapes)
 
     def _result(self, op: str, operands: Sequence[Any], is_certain: bool, refusal: Callable[[str], Exception]) -> Any:
         if op == "PICK":
@@ -147,13 +152,17 @@ class Evaluation:
     def _passes(self, op: str, operands: Sequence[Any]) -> bool:
         if any(isinstance(operand, Deferred) for operand in operands):
             return True
-        if op in ("REQUIRE", "REQUIRE_EQUAL"):
-            return bool(operands[0] if op == "REQUIRE" else operands[0] == operands[1])
+        if op in ("REQUIRE", "REQUIRE_EQUAL", "WHEN"):
+            return bool(operands[0] == operands[1] if op == "REQUIRE_EQUAL" else operands[0])
         value = self.slots[operands[0]]
         if op == "CHECK_KIND":
             return bool(_kind(value) & operands[1])
         if not isinstance(value, ArrayFacts):
             return True
+        if op == "CHECK_GROUPS":
+            other = self.slots[operands[1]]
+            own = _group(value.shape, operands[2])
+            return not isinstance(other, ArrayFacts) or _may_be_equal(own, _group(other.shape, operands[3]))
         if op == "CHECK_RANK":
             return bool(operands[1] <= len(value.shape) <= operands[2])
         return value.dtype in dtypes.CODES and bool(operands[1] >> dtypes.CODES[value.dtype] & 1)
@@ -207,6 +216,11 @@ def _group(sizes: Sequence[Any], cut: int) -> list[Any]:
     return list(sizes[cut >> 8 : len(sizes) - (cut & 255)])
 
 
+def _may_be_equal(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    known = (pair for pair in zip(first, second, strict=False) if all(isinstance(size, int) for size in pair))
+    return len(first) == len(second) and all(one == other for one, other in known)
+
+
 def _about_array(op: str, array: object, operand: int = 0) -> Any:
     if not isinstance(array, ArrayFacts):
         return {"DTYPE": -1, "CONTIGUOUS": 1}.get(op, 0)
@@ -253,7 +267,7 @@ def _bit_and(left: Any, right: Any) -> Any:
 
 
 _UNKNOWN = Deferred(_unknown)
-_CHECKS = ("REQUIRE", "REQUIRE_EQUAL", "CHECK_KIND", "CHECK_DTYPE", "CHECK_RANK")
+_CHECKS = ("REQUIRE", "REQUIRE_EQUAL", "CHECK_KIND", "CHECK_DTYPE", "CHECK_RANK", "CHECK_GROUPS")
 _OPERATIONS: Mapping[str, Callable[..., Any]] = {
     "ADD": operator.add,
     "SUBTRACT": operator.sub,
