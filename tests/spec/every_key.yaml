@@ -22,6 +22,11 @@ kernels:
     inputs: {n: int32}
     steps: [{run: plain, if: n > 0, with: {n: n + 1}}]
 
+  linear:
+    inputs: {x: "in float32[n]", y: "out zeroed float32[n]"}
+    steps: plain
+    backward: {run: linear, with: {x: grad(y)}, gives: {x: y}}
+
   tiled:
     doc: Everything.
     template: k.j2

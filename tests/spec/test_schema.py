@@ -11,6 +11,7 @@ from rtcbuild.cli.main import main
 from rtcbuild.runtime import dtypes
 from rtcbuild.spec import SCHEMA
 from rtcbuild.spec.arguments import ARGUMENT_KEYS, IM2COL_KEYS, TENSORMAP_KEYS
+from rtcbuild.spec.backward import BACKWARD_KEYS
 from rtcbuild.spec.kernels import BUDGET_KEYS, KERNEL_KEYS, LAUNCH_KEYS, TEST_KEYS
 from rtcbuild.spec.modules import MODULE_KEYS
 from rtcbuild.spec.reader import SPEC_KEYS
@@ -27,6 +28,7 @@ KEYS = {
     "kernel": KERNEL_KEYS,
     "module": MODULE_KEYS,
     "step": STEP_KEYS,
+    "backward": BACKWARD_KEYS,
     "launch": LAUNCH_KEYS,
     "budget": BUDGET_KEYS,
     "test": TEST_KEYS,

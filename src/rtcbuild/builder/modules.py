@@ -24,7 +24,7 @@ from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.messages import error, listing, quote, suggestion
 from rtcbuild.spec.model import Exclusion, Kernel, SourceModule, Spec, Text
 from rtcbuild.spec.naming import as_kernel_name, check_identifier
-from rtcbuild.spec.reader import check_references
+from rtcbuild.spec.reader import with_references
 
 
 def read_with_entries(source: StrPath | Spec, options: BuildOptions, listener: Listener | None = None) -> Spec:
@@ -76,8 +76,7 @@ def with_entries(spec: Spec, context: CompileContext, planner: Planner | None = 
         if name not in kernels:
             raise error(at, f"{quote(name)} has no source, and no module has such an entry{suggestion(name, kernels)}")
     kernels |= {name: kernel for name, kernel in listed.items() if name not in kernels}
-    check_references(kernels)
-    return replace(spec, kernels=tuple(kernels.values()), modules=(), additions={})
+    return replace(spec, kernels=tuple(with_references(kernels).values()), modules=(), additions={})
 
 
 def planned(spec: Spec, kernel: Kernel) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:

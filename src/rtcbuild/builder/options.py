@@ -71,7 +71,7 @@ class BuildOptions:
         return read_spec(source, archs=None if self.arch is None else targets_of(self.arch), compiler=self.compiler)
 
     def narrow(self, spec: Spec) -> Spec:
-        """Return the spec with only the chosen kernels and those that they stand for."""
+        """Return the spec with only the chosen kernels and those that they stand for, and their gradients."""
         kernels = {kernel.name: kernel for kernel in spec.kernels}
         waiting = [] if self.kernel else list(kernels)
         for pattern in _listed(self.kernel or ()):
@@ -79,7 +79,7 @@ class BuildOptions:
             if not matches:
                 raise SpecError(f"{spec.path.name} has no kernel like {pattern!r}{suggestion(pattern, kernels)}")
             waiting += matches
-        return replace(spec, kernels=tuple(reached_from(waiting, spec).values()))
+        return replace(spec, kernels=tuple(reached_from(waiting, spec, gradients=True).values()))
 
     def output_path(self, spec: Spec) -> Path:
         if self.output is None:

@@ -98,6 +98,8 @@ def _kernels(old: Contents, new: Contents, before: Coverage, after: Coverage) ->
             yield Change("signatures", name, None, was.signature, now.signature, worse=True)
         if was.record.steps != now.record.steps:
             yield Change("code", name, "steps", *(listed(one.record.steps.get("runs", ())) for one in (was, now)))
+        if was.record.call.get("backward") and not now.record.call.get("backward"):
+            yield Change("kernels", f"{name}: backward", None, "present", None, worse=True)
         had, has = set(before.calls(name)), set(after.calls(name))
         yield from (Change("kernels", call, None, "present", None, worse=True) for call in sorted(had - has))
         yield from (Change("kernels", call, None, None, "present") for call in sorted(has - had))

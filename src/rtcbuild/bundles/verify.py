@@ -29,6 +29,9 @@ def verify(source: object) -> Contents:
                 raise sections.damaged(
                     f"{name!r} {'runs' if kernel.record.steps else 'is one of'} {member!r}, which is missing"
                 )
+        backward = kernel.record.call.get("backward")
+        if backward and not (isinstance(backward, dict) and str(backward.get("kernel")) in contents.kernels):
+            raise sections.damaged(f"the backward of {name!r} is missing")
     check_programs(contents)
     return contents
 

@@ -30,7 +30,16 @@ def describe_call(interface: Interface, select: str) -> dict[str, Any]:
 
 def marks_of(kernel: Kernel) -> dict[str, Any]:
     """Return the fields that a `one_of` has of its own, too."""
-    return {"internal": True} if kernel.internal else {}
+    marks: dict[str, Any] = {"internal": True} if kernel.internal else {}
+    if backward := kernel.backward:
+        marks["backward"] = {
+            "kernel": backward.operation,
+            "saved": list(backward.saved),
+            "grads": dict(backward.grads),
+            "gives": dict(backward.results),
+            "values": {name: list(map(list, sources)) for name, sources in backward.values.items()},
+        }
+    return marks
 
 
 def _read_by_outputs(interface: Interface) -> set[str]:

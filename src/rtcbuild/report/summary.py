@@ -64,6 +64,7 @@ def _kernel(kernel: StoredKernel, stored: Mapping[Image, float]) -> dict[str, An
         "one_of": record.one_of,
         "steps": record.steps.get("runs", []),
         "internal": kernel.is_internal,
+        "backward": record.call.get("backward"),
         "targets": sorted({image.target for image in kernel.images}, key=target_order),
         "variants": len(record.steps.get("variants") or {repr(image.axes) for image in kernel.images}),
         "images": len(kernel.images),

@@ -266,7 +266,8 @@ class _Launch:
 def _as_laid_out(output: DeviceArray) -> Any:
     """Copy an output to the host with the order that its dimensions have."""
     outermost_first = sorted(range(len(output.shape)), key=lambda dimension: -output.strides[dimension])
-    host = output.view(*([sizes[one] for one in outermost_first] for sizes in (output.shape, output.strides))).numpy()
+    shape, strides = ([sizes[one] for one in outermost_first] for sizes in (output.shape, output.strides))
+    host = output.view(shape, strides).numpy()
     is_reordered = outermost_first != sorted(outermost_first)
     return host.transpose([*map(outermost_first.index, range(host.ndim))]) if is_reordered else host
 

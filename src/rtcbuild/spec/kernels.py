@@ -8,6 +8,7 @@ from pathlib import Path
 from rtcbuild.spec import nodes
 from rtcbuild.spec.arguments import read_arguments
 from rtcbuild.spec.axes import read_axes, read_defaults, read_exclusions
+from rtcbuild.spec.backward import read_backward
 from rtcbuild.spec.binaries import check_knowable, read_binary
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Expr, Kernel, Launch, Location, SizeOf, Test
@@ -20,7 +21,7 @@ from rtcbuild.spec.triton import with_triton
 
 ORIGINS = ("template", "source", "binary", "triton", "one_of", "steps")
 KERNEL_KEYS = (
-    *(*ORIGINS, "prelude", "entry", "divisible", "doc", "internal", "test"),
+    *(*ORIGINS, "prelude", "entry", "divisible", "doc", "internal", "backward", "test"),
     *("dtypes", "params", "tune", "defaults", "let", "constants", "exclude", "where", "when", "require"),
     *("args", "inputs", "globals", "call", "launch", "budget", "link", *SETTINGS_KEYS),
 )
@@ -47,8 +48,11 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
     doc = "\n".join(line.rstrip() for line in doc.strip().split("\n"))
     test = _test(found["test"], root) if "test" in found else None
     internal = nodes.flag(found.get("internal"), "'internal'")
+    backward = read_backward(found["backward"]) if "backward" in found else None
     if "one_of" in found:
-        return Kernel(name=name, at=key.at, doc=doc, internal=internal, test=test, one_of=_members(found))
+        return Kernel(
+            name=name, at=key.at, doc=doc, internal=internal, backward=backward, test=test, one_of=_members(found)
+        )
 
     if "steps" in found:
         check_operation_keys(found)
@@ -95,6 +99,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
         defines=settings.defines,
         include_dirs=settings.include_dirs,
         link=tuple(existing_path(item, "a file in 'link'", root) for item in nodes.items(found.get("link"))),
+        backward=backward,
         test=test,
         has_own_archs="archs" in found or bool(binary),
     )
@@ -108,7 +113,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
 
 def _members(found: Mapping[str, Node]) -> tuple[str, ...]:
     for key, node in found.items():
-        if key not in ("one_of", "doc", "internal", "test"):
+        if key not in ("one_of", "doc", "internal", "backward", "test"):
             raise error(node.at, f"a 'one_of' kernel takes its {quote(key)} from its members; set it there")
     members = tuple(nodes.text(item, "a member of 'one_of'").strip() for item in nodes.items(found["one_of"]))
     if not members or len(set(members)) < len(members):

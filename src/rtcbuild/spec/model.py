@@ -239,6 +239,26 @@ class Step:
     values: Mapping[str, StepValue] = field(default_factory=dict)
 
 
+# An array that shows a value: alone for its dtype, or with the slice of its shape whose product is a size.
+Source = tuple[str] | tuple[str, int, int | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backward:
+    """A `backward` as it is written. From `operation` on, the fields are filled once every kernel is known."""
+
+    at: Location
+    run: str
+    given: Mapping[str, Text]
+    gives: Mapping[str, Text]
+    condition: Text | None = None
+    operation: str = ""  # The internal kernel that is made of it.
+    saved: tuple[str, ...] = ()
+    grads: Mapping[str, str] = field(default_factory=dict)  # By output, the operation's input.
+    results: Mapping[str, str] = field(default_factory=dict)  # By input, the operation's output.
+    values: Mapping[str, tuple[Source, ...]] = field(default_factory=dict)  # The scalars, sizes and axes to keep.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
     """An entry under `kernels:`, with the top-level settings already merged in."""
@@ -277,6 +297,7 @@ class Kernel:
     defines: tuple[tuple[Text, Text | None], ...] = ()
     include_dirs: tuple[Path, ...] = ()
     link: tuple[Path, ...] = ()
+    backward: Backward | None = None
     test: Test | None = None
     has_own_archs: bool = False
     from_module: bool = False

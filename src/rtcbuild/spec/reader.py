@@ -11,6 +11,7 @@ from pathlib import Path
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec import nodes
+from rtcbuild.spec.backward import with_backwards
 from rtcbuild.spec.document import from_python, parse_yaml
 from rtcbuild.spec.kernels import BUDGET_KEYS, KERNEL_KEYS, read_kernel
 from rtcbuild.spec.limits import MAX_BYTES
@@ -65,7 +66,7 @@ def spec_from_text(text: str, file: Path, archs: Sequence[Target] | None = None,
     whole = [(key, node) for key, node in listed if not modules or key.text not in additions]
     kernels = {key.text: read_kernel(key, node, file.parent, settings) for key, node in whole}
     if not modules:
-        check_references(kernels)
+        kernels = with_references(kernels)
     return Spec(
         path=file,
         name=_bundle_name(found["name"]) if "name" in found else file.stem,
@@ -101,6 +102,8 @@ def spec_from_source(
     node = from_python({**keys, "entry": entry}, at)
     text = tidy_line_ends(source.removeprefix("\ufeff"))
     kernel = read_kernel(Leaf(name, at), node, folder, Settings(targets=tuple(archs or ())), text)
+    if kernel.backward:
+        raise error(at, "'backward' runs another kernel, so it needs a spec; write one, and open it with rtcbuild.jit")
     kernel = replace(kernel, has_own_archs=bool(kernel.targets))
     pin = None if cuda is None else _cuda(from_python(cuda, at))
     return Spec(path=folder / f"{name}.yaml", name=name, kernels=(kernel,), cuda=pin)
@@ -122,8 +125,8 @@ def _cuda(node: Node | None) -> int | None:
     return major
 
 
-def check_references(kernels: Mapping[str, Kernel]) -> None:
-    """Check what kernels say of each other, once all are known."""
+def with_references(kernels: Mapping[str, Kernel]) -> dict[str, Kernel]:
+    """Check what kernels say of each other, once all are known, and add the operation of each `backward`."""
     for kernel in kernels.values():
         for member in kernel.one_of:
             if member not in kernels:
@@ -132,4 +135,6 @@ def check_references(kernels: Mapping[str, Kernel]) -> None:
                 )
             if kernels[member].one_of:
                 raise error(kernel.at, f"{quote(member)} is a 'one_of' kernel itself; list kernels that have a source")
-    check_steps(kernels)
+    every = with_backwards(kernels)
+    check_steps(every)
+    return every

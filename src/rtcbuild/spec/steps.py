@@ -141,13 +141,15 @@ def check_steps(kernels: Mapping[str, Kernel]) -> None:
             measure(kernel, [])
 
 
-def reached_from(names: Iterable[str], spec: Spec) -> dict[str, Kernel]:
+def reached_from(names: Iterable[str], spec: Spec, *, gradients: bool = False) -> dict[str, Kernel]:
     """Return these kernels and all that they can run, in the spec's order."""
     kernels = {kernel.name: kernel for kernel in spec.kernels}
     found, waiting = set(), list(names)
     while waiting:
         found.add(name := waiting.pop())
-        waiting += [other for other in kernels[name].runs if other not in found]
+        backward = kernels[name].backward if gradients else None
+        needed = [*kernels[name].runs, *([backward.operation] if backward else [])]
+        waiting += [other for other in needed if other not in found]
     return {name: kernel for name, kernel in kernels.items() if name in found}
 
 
