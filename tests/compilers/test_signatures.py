@@ -205,3 +205,18 @@ def test_kernel_that_is_only_declared_is_an_error(compiler, build):
 )
 def test_parameter_names_are_given_only_when_certain(source, count, names):
     assert ParameterNames(source).of("k", count) == names
+
+
+@pytest.mark.parametrize(
+    "neighbour",
+    [
+        "ints(const int* x)",
+        "Ts(T x)",
+        "other(T volatile* x)",
+        "other(unsigned int (*x)[4])",
+        "other(int voided, T voids)",
+    ],
+)
+def test_names_are_found_whatever_kernel_stands_beside(neighbour):
+    source = f"__global__ void {neighbour} {{}}\n__global__ void k(int rows, T cols, unsigned step) {{}}"
+    assert ParameterNames(source).of("k", 3) == ("rows", "cols", "step")

@@ -12,12 +12,14 @@ from rtcbuild.text.directives import Macros, Preprocessed
 
 # The headers are not read. But where no type or name can stand, a word must be a macro for an attribute.
 _BEFORE_THE_NAME = re.compile(
-    r"(?<!:)\b(?!template\b)(\w+)\s*(\((?:[^()]|\([^()]*\))*\))?(?=\s*(?:__global__|void|(\w+)\s*\())"
+    r"(?<!:)\b(?!template\b)(\w+)\b\s*(\((?:[^()]|\([^()]*\))*\))?(?=\s*(?:(?:__global__|void)\b|(\w+)\s*\())"
 )
 _IN_A_PARAMETER = re.compile(
-    r"(?<=[*&])(?:\s*const\b)?\s*(\w+)(?=\s+\w)|\b([A-Z_]+)(?=\s+(?:const\s+\w+|(?!const\b)\w+)[\s*&]+\w)"
+    r"(?<=[*&])(?:\s*const\b)?\s*(\w+)(?=\s+\w)|\b([A-Z_]+)(?=\s+(?:const\s+\w+|(?!const\b|volatile\b)\w+)[\s*&]+\w)"
 )
-_NOT_MACROS = frozenset({"void", "const", "volatile", "extern", "static", "inline"})
+_NOT_MACROS = cxx.words(
+    ["void bool char short int long signed unsigned float double auto", "const volatile extern static inline"]
+)
 
 
 class ParameterNames:
