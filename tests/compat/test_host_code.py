@@ -134,3 +134,29 @@ def test_error_that_host_code_causes_suggests_the_key_that_mends_it(tmp_path, ho
     with pytest.raises(CompileFailure, match=f"`compat: {key}`"):
         compile_source(tmp_path, installed("nvrtc"), source)
     assert compile_source(tmp_path, installed("nvrtc"), source, compat=key).warnings == ()
+
+
+CONSTRUCTORS = """
+#include <string>
+#include <vector>
+struct One { int i; char c; One(const std::string& text) : i(text.size()) {} };
+struct Two { int i; char c; Two() = default; explicit Two(std::string); Two(std::vector<int>, int); };
+template <class T> struct Generic { T i; char c; template <class U> Generic(const std::vector<U>&) {} };
+struct Never { int i; char c; Never(std::string) = delete; };
+struct Method { int i; char c; void parse(std::string); };
+#define MAKE(x) struct Made##x { int i; char c; Made##x(std::string) {} __device__ void f() {} };
+MAKE(A)
+template <class Base> struct Derived : Base { char d; };
+extern "C" __global__ void k(volatile int* x) {
+  x[0] = sizeof(Derived<One>), x[1] = sizeof(Derived<Two>), x[2] = sizeof(Derived<Generic<int>>);
+  x[3] = sizeof(Derived<Never>), x[4] = sizeof(Derived<Method>), x[5] = sizeof(Derived<MadeA>);
+}
+"""
+
+
+def test_class_keeps_its_layout_without_the_constructors_that_take_host_types(tmp_path):
+    (tmp_path / "whole.cu").write_text(CONSTRUCTORS)
+    succeeded(run(installed("nvcc").path, "-ptx", "whole.cu", cwd=tmp_path))
+    sizes = stored((tmp_path / "whole.ptx").read_text())
+    assert (len(sizes), set(sizes)) == (6, {8, 12})
+    assert stored(compile_host(tmp_path, CONSTRUCTORS, target="compute_80").code.decode()) == sizes

@@ -19,8 +19,7 @@ def blanked(file: Preprocessed, cuts: Sequence[Omission], replace_include: Calla
     text, starts = list(file.text), [directive.start for directive in file.directives]
     for cut in cuts:
         text[cut.start : cut.end] = _VISIBLE.sub(" ", file.text[cut.start : cut.end])
-        if cut.is_body:
-            text[cut.start] = ";"
+        text[cut.start] = cut.leaves or text[cut.start]
         for directive in file.directives[bisect_left(starts, cut.start) : bisect_left(starts, cut.end)]:
             if _LASTING.match(directive.word + directive.rest):
                 text[directive.start : directive.end] = file.text[directive.start : directive.end]

@@ -31,12 +31,12 @@ _declarations = functools.lru_cache(4096)(declarations)
 
 @dataclass(frozen=True)
 class Omission:
-    """A stretch of a file to blank. If it is a function's body, a semicolon takes its place."""
+    """A stretch of a file to blank, and the text that takes its place."""
 
     start: int
     end: int
     names: tuple[str, ...]
-    is_body: bool = False
+    leaves: str = ""
 
 
 class _Candidate:
@@ -81,6 +81,20 @@ class _Candidate:
         """Whether a class would be laid out otherwise without it."""
         is_data = self.kind == "variable" and "static" not in self.head_words
         return self.parent is not None and (is_data or "virtual" in self.head_words)
+
+    def stand_in(self, text: str) -> str:
+        """Return what must take its place if it is left out. `text` is its file's or its macro's.
+
+        Without its last constructor a class would become plain data, whose padding a derived class cannot use. So one
+        is declared that no argument fits.
+        """
+        if self.kind != "function" or not self.parent or not self.names or self.names[0] not in self.parent.names:
+            return ""
+        if not (name := re.search(rf"\b({re.escape(self.names[0])})\s*\(", self.head)):
+            return ""
+        spelled = text[self.found.start + name.start(1) : self.found.start + name.end(1)]
+        is_deleted = re.search(r"=\s*delete\s*;$", self.head + self.body)
+        return f"{spelled}(volatile char (&)[{self.found.start}][1]){' = delete' * bool(is_deleted)};"
 
     @cached_property
     def has_host_head(self) -> bool:
@@ -138,9 +152,10 @@ class HostCode:
         while waiting:
             part = waiting.pop()
             if part not in self._kept:
-                cuts[part.file].append(Omission(part.found.start, part.found.end, part.names))
+                leaves = part.stand_in(self.files[part.file].text)
+                cuts[part.file].append(Omission(part.found.start, part.found.end, part.names, leaves))
             elif not self._kept[part]:
-                cuts[part.file].append(Omission(part.found.body, part.found.end, part.names, is_body=True))
+                cuts[part.file].append(Omission(part.found.body, part.found.end, part.names, ";"))
             else:
                 waiting += part.members
         for name, cut in self._cuts_in_macros():
@@ -295,9 +310,9 @@ class HostCode:
                 else:
                     goes = macro.name in outermost and part.kind != "class" and self._is_only_host(part)
                 if goes:
-                    yield name, Omission(start, end, ())
+                    yield name, Omission(start, end, (), part.stand_in(macro.body))
                 elif self._has_host_body(part):
-                    yield name, Omission(offset + part.found.body, end, (), is_body=True)
+                    yield name, Omission(offset + part.found.body, end, (), ";")
 
     def _made_by(self, macro: Macro) -> list[_Candidate]:
         joined = re.sub(r"\s*##\s*", lambda match: "_" * len(match[0]), macro.body).replace("#", " ")
