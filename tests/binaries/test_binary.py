@@ -1,11 +1,13 @@
 """`binary`: code that nvcc or hipRTC made is called like any other, and a wrong file is named."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rtcbuild
+from rtcbuild.runtime import _launcher as launcher
 from tests.binaries.files import SCALE, TRIPLE, by_nvcc, cubin, device_object, fatbin, offload_bundle, ptx
 from tests.support.projects import make_project
 
@@ -15,6 +17,7 @@ MIXED = """
     globals: {table: "in float32[4]"}
     launch: {grid: 1, block: 1}
 """
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 4096\n" % (b"0" * 64)
 BY_HAND = """
   /* A kernel { as a person might lay it out. */
   .version 7.0
@@ -110,6 +113,22 @@ def test_cxx_name_finds_its_symbol_and_types(build):
         build(keys + args % "uint32", {"k.cubin": cubin()})
 
 
+@pytest.mark.parametrize(
+    ("entry", "symbol"),
+    [
+        ("k(float*, int*)", "_Z1kPfPi"),
+        ("k(float const*)", "_Z1kPKf"),
+        ("k()", "_Z1kv"),
+        ("void ops::t<3>(int)", "_ZN3ops1tILi3EEEvi"),
+    ],
+)
+def test_name_with_its_parameters_picks_an_overload(build, entry, symbol):
+    source = "".join(f"__global__ void k({types}) {{}}\n" for types in ("float*, int*", "const float*", ""))
+    source += "namespace ops { template <int> __global__ void t(int) {} template __global__ void t<3>(int); }"
+    ops = build(f"binary: k.cubin\nentry: '{entry}'", {"k.cubin": by_nvcc("-cubin -arch=sm_90", source)[0]})
+    assert ops.lookup("k", (9, 0)).symbol == symbol
+
+
 def test_a_fatbin_is_a_module_of_its_plain_kernels(tmp_path):
     project = make_project(tmp_path, "modules: {binary: k.fatbin}", {"k.fatbin": fatbin()})
     assert list(rtcbuild.load(project.build())) == ["large", "mixed", "scale"]
@@ -150,6 +169,9 @@ def test_spec_is_held_to_the_file(build, make, keys, words):
         ("k.bin", lambda: ptx().replace(b"ret;", b"wgmma.fence.sync.aligned; ret;"), "k.bin: .*wgmma"),
         ("k.bin", lambda: b"", "k.bin is not a cubin"),
         ("k.bin", TRIPLE.encode, "k.bin is not a cubin.*`source`"),
+        ("k.bin", lambda: POINTER, "k.bin is only a Git LFS pointer.*`git lfs pull`"),
+        ("{sm_90: k.bin}", lambda: POINTER, "k.bin is only a Git LFS pointer"),
+        ("k.bin", Path(launcher.__file__).read_bytes, "k.bin is a shared library.*`cuobjdump -xelf all`"),
         ("k.bin", device_object, "k.bin is an object.*`link`"),
         ("k.bin", lambda: device_object("-cubin -arch=sm_80"), "k.bin: it is relocatable"),
         ("k.bin\noptions: [-O3]", cubin, "'options' can do nothing"),

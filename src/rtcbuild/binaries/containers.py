@@ -46,7 +46,9 @@ def images_in(data: bytes, name: str) -> list[StoredImage]:
             except SpecError:  # Bytes that only looked like UTF-16.
                 text = ""
             return [StoredImage(images.ptx_target(text), lambda: encode(text))]
-    raise BinaryError("is an object, a library or a program. List it under `link`, or build it with `nvcc -fatbin`")
+        case "object" if images.is_linked(data):
+            raise images.linked_for_the_host()
+    raise BinaryError("is an object or an archive. List it under `link`, or build it with `nvcc -fatbin`")
 
 
 def fatbin_images(data: bytes) -> Iterator[StoredImage]:

@@ -60,6 +60,16 @@ def cut_short() -> BinaryError:
     return BinaryError("is cut short or damaged; copy or build it again")
 
 
+def is_linked(elf: bytes) -> bool:
+    """Say whether an ELF file's e_type is that of a program or a shared library."""
+    return elf[16:18] in (b"\2\0", b"\3\0")
+
+
+def linked_for_the_host() -> BinaryError:
+    remedy = "take its cubins out with `cuobjdump -xelf all`, and name those under `binary`"
+    return BinaryError(f"is a shared library or a program; {remedy}")
+
+
 def cubin_target(code: bytes) -> Target:
     """The header does not show `f`, nor always `a`. The assembler's command line does, in the cubins that keep it."""
     if len(code) < _ELF_HEADER_BYTES:
@@ -89,5 +99,7 @@ def hsaco_target(code: bytes) -> Target:
 def ptx_target(text: str) -> Target:
     found = re.match(r"\s*\.version\s+\d+\.\d+\s+\.target\s+(?:sm|compute)_(\d{2,3}[af]?)\b", without_comments(text))
     if found is None:
+        if text.startswith("version https://git-lfs."):
+            raise BinaryError("is only a Git LFS pointer; fetch the file itself with `git lfs pull`")
         raise BinaryError("is not a cubin, PTX, a fatbin or an AMD code object. Source code goes under `source`")
     return Target(f"compute_{found[1]}")

@@ -37,14 +37,15 @@ class _ImageFacts:
 
     def matches(self, name: str, among: Mapping[str, object]) -> list[str]:
         """Return the symbols that a symbol or a C++ name stands for."""
-        found = [name] if name in among else self._by_name.get(name.replace(" ", "").removeprefix("::"), [])
+        found = [name] if name in among else self._by_name.get(symbols.comparable(name), [])
         return [symbol for symbol in found if symbol in among]
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for symbol in (*self.resources, *self.variables):
-            found.setdefault(symbols.source_name(symbol).replace(" ", ""), []).append(symbol)
+            for spelling in symbols.spellings(symbol):
+                found.setdefault(spelling, []).append(symbol)
         return found
 
 

@@ -37,12 +37,23 @@ def source_name(symbol: str) -> str:
     return _declaration(symbol)[0] or symbol
 
 
+def spellings(symbol: str) -> set[str]:
+    """Return the ways to name a symbol in C++, as `comparable` gives them: alone, and with its parameters."""
+    return {comparable(source_name(symbol)), comparable(_demangled(symbol) or symbol)}
+
+
+def comparable(name: str) -> str:
+    """Take out of a C++ name what may be left unwritten."""
+    bare = name.strip().removeprefix("void ").replace("(anonymous namespace)::", "").replace(" ", "")
+    return bare.removeprefix("::").replace("(void)", "()")
+
+
 def typed(symbol: str, parameters: Sequence[CType]) -> tuple[CType, ...]:
     """Put real types in place of opaque ones, where the symbol names one that is built in, or a pointer."""
-    spellings = _declaration(symbol)[1]
-    if len(spellings) != len(parameters):
+    types = _declaration(symbol)[1]
+    if len(types) != len(parameters):
         return tuple(parameters)
-    found = map(_ctype, spellings)
+    found = map(_ctype, types)
     return tuple(new if new and new.size == old.size else old for new, old in zip(found, parameters, strict=True))
 
 
@@ -73,8 +84,8 @@ def _declaration(symbol: str) -> tuple[str, list[str]]:
         depth += mark[0] in "(<[{"
     if len(marks) < 2:
         return text, []
-    spellings = [text[start + 1 : end].strip() for start, end in pairwise(marks)]
-    return text[: marks[0]], list(filter(None, spellings))
+    types = [text[start + 1 : end].strip() for start, end in pairwise(marks)]
+    return text[: marks[0]], list(filter(None, types))
 
 
 def _demangled(symbol: str) -> str:
