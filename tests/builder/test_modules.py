@@ -62,6 +62,24 @@ def test_every_compiler_lists_kernels_of_any_linkage(tmp_path, build, compiler, 
     assert [image.kernel for image in built.images] == ["included", "inner", "lambda_", "own", "unnamed"]
 
 
+@pytest.mark.parametrize("keys", ["compat: none", "compat: host", "compiler: nvcc"])
+def test_c_kernel_is_found_in_a_namespace_that_a_macro_or_a_header_opens(tmp_path, build, keys):
+    if "nvcc" in keys:
+        need_nvcc()
+    header = """
+        #define BEGIN(name) namespace name##_v2 {
+        #define KERNEL extern "C" __global__ void
+        namespace held { KERNEL included(int* y) { *y = 7001; } }
+        """
+    source = """
+        #include "more.h"
+        BEGIN(app) extern "C" { __global__ void opened(int* y) { *y = 7002; } } }
+        BEGIN(app) namespace { KERNEL nested(int* y) { *y = 7003; } } }
+        """
+    project = project_of(tmp_path, f"source: k.cu, {keys}", files={"k.cu": source, "more.h": header})
+    assert values(build(project)) == {"included": 7001, "opened": 7002, "nested": 7003}
+
+
 def test_a_file_is_compiled_once_for_each_target_whoever_uses_it(tmp_path, build):
     rest = """kernels:
       add_int: {args: {y: 'out int32[1]'}, launch: {grid: 1, block: 1}}

@@ -70,6 +70,7 @@ class RequestMaker:
         self._python_closure = cache(python_closure)
         self._member_names = cache(self._likely_names)
         self._header_names = cache(lambda includes: likely_names(includes.texts()))
+        self._has_c_kernels = cache(_has_c_kernels)
 
     def request(self, variant: Variant, target: Target, compiler: Compiler) -> ImageRequest:
         return self._request(variant, self.renderer.render(variant, target), target, compiler)
@@ -107,12 +108,16 @@ class RequestMaker:
         if entry.members:
             entry = replace(entry, member_names=self._member_names(job.source, includes))
         job = replace(job, entries=(entry,), headers=includes.tidied)
-        if compat := variant.kernel.compat:
+        if (compat := variant.kernel.compat) or self._has_c_kernels(includes):
             job = replace(job, compat=compat, project_headers=includes.headers)
         return ImageRequest(variant, rendered, job, compiler, includes)
 
     def _likely_names(self, source: str, includes: IncludeClosure) -> tuple[str, ...]:
         return likely_names([source], self._header_names(includes))
+
+
+def _has_c_kernels(includes: IncludeClosure) -> bool:
+    return any('"C"' in text for text in includes.texts())
 
 
 def compilers_for(spec: Spec, kernel: Kernel, variants: Sequence[Variant]) -> Mapping[Target, Compiler]:

@@ -19,7 +19,7 @@ from rtcbuild.compilers.hsaco import hsaco_resources
 from rtcbuild.compilers.jobs import Diagnostic, Job, Module
 from rtcbuild.compilers.link_inputs import is_compiled, read_link_input
 from rtcbuild.compilers.linking import link, linker_version, try_assembling
-from rtcbuild.compilers.listing import list_kernels, with_open_namespaces
+from rtcbuild.compilers.listing import list_kernels, with_cxx_linkage, with_entries_in_sight
 from rtcbuild.compilers.options import read_options, relative
 from rtcbuild.compilers.parameter_names import ParameterNames
 from rtcbuild.compilers.ptx import in_device_runtime, oldest_driver, ptx_resources, unresolved
@@ -53,8 +53,8 @@ def compile_job(compiler: Compiler, job: Job, pch: str | None = None) -> Module:
         if probes.MEMBERS_HEADER in failure.log and any(entry.member_names for entry in job.entries):
             return _without_members(compiler, job, pch)
         unknown = failure.entry is not None and job.entries[failure.entry].expression.isidentifier()
-        if unknown and 'extern "C"' in job.source and (source := with_open_namespaces(job.source)) != job.source:
-            return compile_job(compiler, replace(job, source=source), pch)
+        if unknown and (opened := _out_of_namespaces(compiler, job)) is not job:
+            return compile_job(compiler, opened, pch)
         if failure.advice or compiler.name in ("binary", "triton"):
             raise
         advice = advise(compiler, job, failure, partial(_compiles_for, compiler, job))
@@ -62,6 +62,14 @@ def compile_job(compiler: Compiler, job: Job, pch: str | None = None) -> Module:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         raise CompileFailure.from_log(compiler.description, f"error: {place}{error.strerror or error}") from None
+
+
+def _out_of_namespaces(compiler: Compiler, job: Job) -> Job:
+    """The symbol of an `extern "C"` kernel does not tell its namespace, and macros may hide that from a reader."""
+    with suppress(CompileFailure, OSError):
+        if compiler.name not in ("binary", "triton") and (listing := with_cxx_linkage(job)):
+            return with_entries_in_sight(job, _compile(compiler, listing, None))
+    return job
 
 
 def _without_members(compiler: Compiler, job: Job, pch: str | None) -> Module:

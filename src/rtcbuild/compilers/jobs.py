@@ -38,7 +38,8 @@ class Job:
     link: tuple[Path, ...] = ()  # Further sources, compiled with the same options, and compiled files to link in.
     headers: tuple[tuple[str, str], ...] = ()  # Files, by path from `root`, and the text to read in place of each.
     compat: str | None = None
-    project_headers: tuple[str, ...] = ()  # Under `compat`, every file that it may include, by path from `root`.
+    # Every file that it may include, by path from `root`. Given under `compat`, and if one of them has C linkage.
+    project_headers: tuple[str, ...] = ()
     with_ptx: bool = False  # Also give the module for the PTX target of the same name, if that costs no compile.
     listing: bool = False  # Give a function with only its symbol for each kernel of the source, and no code.
     debug: bool = False

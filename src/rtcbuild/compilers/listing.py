@@ -8,29 +8,39 @@ from dataclasses import replace
 
 from rtcbuild.compilers.compiler import Compiler
 from rtcbuild.compilers.hsaco import hsaco_resources
-from rtcbuild.compilers.jobs import Function, Module
+from rtcbuild.compilers.jobs import Function, Job, Module
 from rtcbuild.compilers.ptx import ptx_resources
+from rtcbuild.compilers.symbols import source_name
 from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
 from rtcbuild.runtime.targets import Target
-from rtcbuild.text import cxx
+from rtcbuild.text.decoding import decode
 
-_BRACE = re.compile(r"\bnamespace\s+([\w:]+)\s*\{|[{}]")
+_C_LINKAGE = re.compile(r'\bextern(\s*)"C"(?!\s*__device__)')  # A device function may be one that is built in.
 
 
-def with_open_namespaces(source: str) -> str:
-    """Make the names in a source's namespaces visible after its end. An `extern "C"` symbol does not tell its own."""
-    scopes: list[str] = []
-    found: dict[str, None] = {}
-    for brace in _BRACE.finditer(cxx.skeleton(source)):
-        if brace[0] == "}":
-            del scopes[-1:]
-        else:
-            scopes.append(brace[1] or "")
-            found["::".join(filter(None, scopes))] = None
-    # Each is declared again, since it may have been in a branch that the preprocessor left out.
-    declared = ("".join(f"namespace {n} {{" for n in name.split("::")) + "}" * len(name.split("::")) for name in found)
-    lines = "".join(f"{text} using namespace {name};\n" for text, name in zip(declared, found, strict=True) if name)
-    return source if source.endswith(lines) else f"{source}\n\n{lines}"
+def with_cxx_linkage(job: Job) -> Job | None:
+    """Return a job that lists kernels under symbols that tell their namespaces, or None if all do already."""
+    texts = {name: decode((job.root / name).read_bytes(), name) for name in job.project_headers}
+    changed = {name: _mangled(text) for name, text in texts.items() if _C_LINKAGE.search(text)}
+    if not changed and not _C_LINKAGE.search(job.source):
+        return None
+    headers = tuple((dict(job.headers) | changed).items())
+    return replace(job, source=_mangled(job.source), headers=headers, entries=(), listing=True)
+
+
+def _mangled(text: str) -> str:
+    return _C_LINKAGE.sub(r'extern\1"C++"', text)
+
+
+def with_entries_in_sight(job: Job, listed: Module) -> Job:
+    """Make each entry that is named without its namespace visible after the source's end."""
+    places: dict[str, set[str]] = {}
+    for name in (source_name(function.symbol) for function in listed.functions):
+        places.setdefault(name.rpartition("::")[2], set()).add(name)
+    wanted = (places.get(entry.expression, set()) for entry in job.entries)
+    hidden = {name for found in wanted if len(found) == 1 for name in found if "::" in name}
+    lines = "".join(f"using {name};\n" for name in sorted(hidden))
+    return job if job.source.endswith(lines) else replace(job, source=f"{job.source}\n\n{lines}")
 
 
 def list_kernels(

@@ -42,6 +42,7 @@ def compile_device_side(job: Job, back_end: _BackEnd, compiler: Compiler, unit: 
     """Compile one of a job's units."""
     torch = job.compat == "torch"
     headers = {name: decode((job.root / name).read_bytes(), name) for name in job.project_headers}
+    headers |= {name: text for name, text in job.headers if name in headers}
     asked = repr([replace(entry, member_names=()) for entry in unit.entries])
     # The source has no name here, since a template's text is not that of its file.
     host = HostCode({"": unit.source, **headers}, _defines(unit.options.flags), asked, torch=torch)
