@@ -13,6 +13,7 @@ import numpy as np
 
 from rtcbuild.checking import workers
 from rtcbuild.cli.main import main
+from tests.checking.backward.actor import act_gated
 
 
 def floats(address, count):
@@ -70,6 +71,9 @@ def copying(x, y, n, bug, is_ptx):
 
 
 def act(launch):
+    if launch.symbol.startswith("_Z") and "gated" in launch.symbol:
+        act_gated(launch)
+        return
     numbers = launch.scalar(2, np.int32), launch.scalar(3, np.int32)
     actor = {"buggy": buggy, "paced": paced, "doubling": doubling, "copying": copying}[launch.symbol]
     actor(launch.pointer(0), launch.pointer(1), *numbers, launch.target.startswith("compute"))

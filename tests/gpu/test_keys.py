@@ -1,11 +1,14 @@
-"""Float expressions, `like`, `defaults` and `constants`, on a GPU."""
+"""Float expressions, `like`, `defaults`, `constants` and the test of a `backward`, on a GPU."""
+
+import shutil
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import rtcbuild
-from tests.support.projects import make_project
+from tests.checking.backward.actor import assert_found
+from tests.support.projects import REPOSITORY, Project, make_project
 
 SOURCE = """
 #include <rtcbuild/layout.cuh>
@@ -71,3 +74,10 @@ def test_torch_eagerly_and_compiled(ops, torch):
         assert y.is_contiguous(memory_format=torch.channels_last) and not y.is_contiguous()
         assert_allclose(y.cpu().numpy(), EXPECTED, rtol=1e-6)
     torch.library.opcheck(operator.default, (x,))
+
+
+def test_planted_mistakes_in_a_backward_are_found(tmp_path):
+    folder = shutil.copytree(REPOSITORY / "tests/checking/backward", tmp_path / "backward")
+    process = Project(folder).cli("test", "--junit", "report.xml", "--arch", "native")
+    assert process.returncode == 1, process.stderr
+    assert_found(folder / "report.xml")

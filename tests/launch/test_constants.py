@@ -5,7 +5,14 @@ import re
 import pytest
 
 import rtcbuild
+from rtcbuild.checking.cases import all_cases
+from rtcbuild.checking.images import BuiltGroup, GroupImage
+from rtcbuild.checking.prepared import PreparedCall
 from rtcbuild.lower.assembler import constants_in
+from rtcbuild.plan import plan
+from rtcbuild.plan.groups import groups
+from rtcbuild.spec import read_spec
+from rtcbuild.tuning.prune import prune
 from tests.builder.samples import need_hiprtc, need_nvcc
 from tests.support.needs import need_module
 from tests.support.projects import make_project
@@ -59,6 +66,21 @@ def test_tracer_knows_the_sizes(project, ops, is_jit):
     torch, register = need_module("torch"), need_module("rtcbuild.torch").register
     operators = register(rtcbuild.jit(project.spec) if is_jit else ops, f"measured_{is_jit}")
     assert operators.k(torch.zeros(9, device="meta"), torch.zeros(5, device="meta")).shape == (13,)
+
+
+def test_a_test_makes_arrays_of_those_sizes(driver, project, bundle):
+    group = groups(plan(read_spec(project.spec)))[0]
+    image = GroupImage("k", group.variants[0].labels, "sm_90")
+    built = BuiltGroup(group, group.kernel.test, bundle, (image,), sm_count=1)
+    call = PreparedCall(built, all_cases(group, built.test)[0], seed=0, guard_bytes=256)
+    call.allocate()
+    assert call.refusal(image) is None
+
+
+def test_pruning_does_not_take_one_name_for_one_value(tmp_path):
+    spec = re.sub("launch: .*", "launch: {grid: 1, block: 1}", SPEC)
+    rivals = groups(plan(read_spec(make_project(tmp_path, spec, {"k.cu": SOURCE}).spec)))[0].variants
+    assert prune(rivals, may_go=lambda _: True) == list(rivals)
 
 
 @pytest.mark.parametrize(("need", "archs"), [(need_nvcc, "[sm_90]\ncompiler: nvcc"), (need_hiprtc, "[gfx942]")])

@@ -32,7 +32,7 @@ def mismatch(
     if rtol is None:
         rtol = dtypes.TYPES[dtype.name].tolerance if dtype.name in dtypes.TYPES else 0
     if atol is None:
-        atol = rtol * _typical(expected) + (_finest_step(dtype) if rtol else 0)
+        atol = rtol * _typical(expected) + (finest_step(dtype) if rtol else 0)
     wrong = np.empty(got.size, bool)
     with np.errstate(all="ignore"):
         for start in range(0, got.size, _CHUNK):
@@ -86,7 +86,7 @@ def _typical(expected: NDArray[Any]) -> float:
     return float(np.median(sizes)) if sizes.size else 0.0
 
 
-def _finest_step(dtype: np.dtype[Any]) -> float:
+def finest_step(dtype: np.dtype[Any]) -> float:
     return float(ml_dtypes.finfo(dtype).smallest_subnormal) if is_inexact(dtype.name) else 0.0
 
 

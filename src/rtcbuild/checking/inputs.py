@@ -111,11 +111,11 @@ def make_inputs(
         if array.role == "out":
             values = None
         elif record is None:
-            values = _random(array.name, shape, dtype, test, seed)
+            values = random_values(array.name, shape, dtype, test, seed)
         else:
             values = np.zeros(shape, np.uint8)
             for path, field in fields_of(as_records(values, record)):
-                field[...] = _random(array.name, field.shape, field.dtype.name, test, seed, path)
+                field[...] = random_values(array.name, field.shape, field.dtype.name, test, seed, path)
         if values is not None and values.ndim and case.view == "broadcast" and _can_broadcast(array):
             values = np.broadcast_to(values[:1], shape)
         operands[array.name] = CaseArray(array, dtype, shape, values, record)
@@ -178,12 +178,12 @@ def _scalar(scalar: Scalar, dtype: str, test: Test, case: Case, seed: int) -> Nu
         assert not isinstance(given, tuple)
         return bool(given) if dtype == "bool" else given
     # Rounded as the kernel will get it, so that the reference works from the same number.
-    value = _random(name, (), dtype, test, seed) if given is None else np.array(given).astype(numpy_dtype(dtype))
+    value = random_values(name, (), dtype, test, seed) if given is None else np.array(given).astype(numpy_dtype(dtype))
     number: Number = value.item()
     return number
 
 
-def _random(name: str, shape: tuple[int, ...], dtype: str, test: Test, seed: int, path: str = "") -> NDArray[Any]:
+def random_values(name: str, shape: tuple[int, ...], dtype: str, test: Test, seed: int, path: str = "") -> NDArray[Any]:
     """`path` is that of a field of the array's structs, which may have a range of its own."""
     generator = np.random.default_rng([seed, zlib.crc32((name + path).encode())])
     bounds = test.ranges.get(name + path, test.ranges.get(name))

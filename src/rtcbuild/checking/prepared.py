@@ -16,10 +16,11 @@ from rtcbuild.checking.compare import mismatch
 from rtcbuild.checking.elements import PAIRS, as_records, fields_of, unpacked
 from rtcbuild.checking.guards import GuardedArray
 from rtcbuild.checking.images import BuiltGroup, GroupImage
-from rtcbuild.checking.inputs import make_inputs
+from rtcbuild.checking.inputs import Inputs, make_inputs
 from rtcbuild.checking.reference import Reference, ReferenceFailedError
 from rtcbuild.checking.scratch import GuardedScratch
 from rtcbuild.lower import Interface
+from rtcbuild.lower.assembler import constants_in
 from rtcbuild.runtime.errors import ArgumentError, DriverError, LaunchError, NoImageError
 from rtcbuild.runtime.structs import compiled_structs
 from rtcbuild.runtime.targets import Target
@@ -37,10 +38,15 @@ class PreparedCall:
         variant = next(variant for variant in group.variants if variant.labels == first.labels)
         known = variant.scope(Target(first.target))
         interface = Interface(group.kernel)
-        structs = _structs_of(built, first) if interface.record_arrays else ""
-        self._inputs = make_inputs(interface, built.test, known, case, seed, built.sm_count, structs)
+        program = _program_of(built, first) if interface.record_arrays or interface.sizing_constants else ""
+        known = {**known, **constants_in(program)} if program else known
+        structs = compiled_structs(program) if program else ""
+        self._take(make_inputs(interface, built.test, known, case, seed, built.sm_count, structs))
+
+    def _take(self, inputs: Inputs) -> None:
+        self._inputs = inputs
         self._guarded = {
-            name: GuardedArray(operand, case, guard_bytes) for name, operand in self._inputs.operands.items()
+            name: GuardedArray(one, self._case, self._guard_bytes) for name, one in inputs.operands.items()
         }
         self._memory: dict[str, Any] = {}
         self._keywords: dict[str, object] = {}
@@ -106,6 +112,9 @@ class PreparedCall:
         for name in self._changed:
             if finding := self._guarded[name].stray_write(after[name]):
                 return finding
+        return self._wrong_values(after)
+
+    def _wrong_values(self, after: Memory) -> Finding | None:
         if isinstance(self._expected, str):
             return "reference", self._expected
         test = self._built.test
@@ -128,21 +137,19 @@ class PreparedCall:
             return f"{problem}{'' if self._case.listed else '. If the call makes no sense, refuse it with `require`'}"
 
     def _kernel(self, image: GroupImage) -> Any:
-        return _load(self._built.bundle)[image.kernel].select(
+        return load_once(self._built.bundle)[image.kernel].select(
             **image.labels, arch=image.target if image.is_pinned else None
         )
 
 
 @functools.cache
-def _load(bundle: Path) -> Any:
+def load_once(bundle: Path) -> Any:
     return rtcbuild.load(bundle)
 
 
-def _structs_of(built: BuiltGroup, wanted: GroupImage) -> str:
-    images = _load(built.bundle).images(wanted.kernel)
-    return compiled_structs(
-        next(one._program for one in images if (one.axes, one.target) == (wanted.labels, wanted.target))
-    )
+def _program_of(built: BuiltGroup, wanted: GroupImage) -> str:
+    images = load_once(built.bundle).images(wanted.kernel)
+    return str(next(one._program for one in images if (one.axes, one.target) == (wanted.labels, wanted.target)))
 
 
 def _comparable(

@@ -21,6 +21,7 @@ from rtcbuild.checking.workers import Workers
 from rtcbuild.lower import Interface
 from rtcbuild.plan import plan
 from rtcbuild.plan.groups import Group, groups
+from rtcbuild.runtime.bundle import UnknownKernel
 from rtcbuild.runtime.errors import NoImageError
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import Target, describe_capability, refusal
@@ -41,13 +42,26 @@ class Session:
 
 @contextmanager
 def open_session(
-    spec: Spec, workers: Workers, options: BuildOptions, listener: Listener, bundle: Path | None = None
+    spec: Spec,
+    workers: Workers,
+    options: BuildOptions,
+    listener: Listener,
+    bundle: Path | None = None,
+    *,
+    gradients: bool = False,
 ) -> Iterator[Session]:
     """Build the chosen kernels that have a test, for this GPU's targets alone, or else find them in `bundle`."""
-    kernels = [kernel for kernel in options.narrow(spec).kernels if not kernel.one_of]
-    tests = _tests(spec)
+    chosen, tests = options.narrow(spec).kernels, _tests(spec)
+    operations = {kernel.backward.operation for kernel in chosen if kernel.backward}
+    kernels = [kernel for kernel in chosen if not kernel.one_of and kernel.name not in operations]
+    differentiated = {
+        kernel.backward.operation: kernel
+        for kernel in chosen
+        if gradients and kernel.backward and not tests.keys().isdisjoint(kernel.one_of or [kernel.name])
+    }
     testable = tuple(kernel for kernel in kernels if kernel.name in tests)
-    needed = reached_from([kernel.name for kernel in testable], spec)  # A step is tested within its operation.
+    # A step is tested within its operation.
+    needed = reached_from([*(kernel.name for kernel in (*testable, *differentiated.values())), *differentiated], spec)
     left_out = {kernel.name: "it has no 'test'" for kernel in kernels if kernel.name not in needed}
     planned = groups(plan(replace(spec, kernels=testable), max_images=options.max_images, operations=True))
     for group in planned:
@@ -73,6 +87,11 @@ def open_session(
                 )
             else:
                 left_out[group.name] = f"it has no image for capability {describe_capability(hardware.capability)}"
+        for name, kernel in differentiated.items():
+            found = list(_gradients_to_run(needed[name], kernel, built_groups, hardware))
+            built_groups += found
+            if not found:
+                left_out[name] = f"it has no image for capability {describe_capability(hardware.capability)}"
         yield Session(hardware, workers, tuple(built_groups), left_out)
 
 
@@ -126,8 +145,10 @@ def _images(bundle: Path, kernels: Sequence[str]) -> dict[str, list[Image]]:
     """Return the images by their variant's name."""
     found: dict[str, list[Image]] = {}
     with rtcbuild.load(bundle) as ops:
-        for image in (image for name in kernels if name in ops for image in ops.images(name)):
-            found.setdefault(variant_name(image.kernel, image.axes), []).append(image)
+        for name in kernels:
+            with suppress(UnknownKernel):
+                for image in ops.images(name):
+                    found.setdefault(variant_name(image.kernel, image.axes), []).append(image)
     return found
 
 
@@ -136,14 +157,37 @@ def _operations_to_run(group: Group, bundle: Path, hardware: Hardware) -> Iterat
     name, gpu = group.kernel.name, (hardware.capability, hardware.driver)
     with rtcbuild.load(bundle) as ops:
         targets: dict[str, set[str]] = {}
-        for image in usable(ops.images(name), *gpu) if name in ops else ():
-            targets.setdefault(image.kernel, set()).add(image.target)
+        with suppress(UnknownKernel):
+            for image in usable(ops.images(name), *gpu):
+                targets.setdefault(image.kernel, set()).add(image.target)
         for variant in group.variants if targets else ():
             with suppress(NoImageError):
                 best = ops.lookup(name, *gpu, **variant.labels).target
                 yield GroupImage(name, variant.labels, best, preferred=True, is_pinned=False)
                 others = sorted(set.intersection(*targets.values()) - {best})
                 yield from (GroupImage(name, variant.labels, target) for target in others)
+
+
+def _gradients_to_run(
+    operation: Kernel, kernel: Kernel, built_groups: Sequence[BuiltGroup], hardware: Hardware
+) -> Iterator[BuiltGroup]:
+    """Yield a kernel's `backward` for each of its groups. Of a `one_of`, the last member that has some dtypes does."""
+    members: dict[tuple[object, ...], str] = {}
+    for member in reversed(kernel.one_of or [kernel.name]):
+        for forward in [built for built in built_groups if built.group.kernel.name == member]:
+            axes = forward.group.axes
+            typed = tuple(axes[axis.name] for axis in forward.group.kernel.axes if axis.kind == "dtype")
+            if members.setdefault(typed, member) != member:
+                continue
+            own = {axis.name: axes[axis.name] for axis in operation.axes if axis.name in axes}
+            with rtcbuild.load(forward.bundle) as ops:
+                try:
+                    target = ops.lookup(operation.name, hardware.capability, hardware.driver, **own).target
+                except (NoImageError, UnknownKernel):
+                    continue
+            image = GroupImage(operation.name, axes, target, preferred=True, is_pinned=False)
+            group = Group(operation, axes, ())
+            yield replace(forward, group=group, images=(image,), differentiated=kernel, forward=forward)
 
 
 def _images_to_run(group: Group, images: Mapping[str, Sequence[Image]], hardware: Hardware) -> Iterator[GroupImage]:

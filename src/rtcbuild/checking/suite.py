@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from time import monotonic
 
 from rtcbuild.checking.cases import Case, all_cases
+from rtcbuild.checking.gradients import PreparedGradient
 from rtcbuild.checking.guards import GUARD_BYTES
 from rtcbuild.checking.images import BuiltGroup, GroupImage
 from rtcbuild.checking.inputs import ImpossibleCaseError
@@ -88,7 +89,8 @@ class CheckJob:
                         raise error(self.built.test.at, f"cannot make a call with {case.name}: {problem}") from None
 
     def _attempts(self, gpu: Gpu, case: int, images: Sequence[int]) -> Iterator[_Attempt]:
-        call = PreparedCall(self.built, self.cases[case], self.seed, self.guard_bytes)
+        prepare = PreparedGradient if self.built.forward else PreparedCall
+        call = prepare(self.built, self.cases[case], self.seed, self.guard_bytes)
         with gpu.turn():
             call.allocate()
         for index in images:
@@ -135,7 +137,7 @@ def run_tests(
     """Yield a report on each group as it is finished."""
     checker = Checker(workers, seed, guard_bytes)
     for built in built_groups:
-        checker.add(built, all_cases(built.group, built.test))
+        checker.add(built, all_cases((built.forward or built).group, built.test))
     for job, news in workers.run():
         assert isinstance(job, CheckJob)
         if report := checker.receive(job, news):

@@ -38,7 +38,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def session_for(
-    args: argparse.Namespace, *, bundle: Path | None = None, lineinfo: bool = False
+    args: argparse.Namespace, *, bundle: Path | None = None, lineinfo: bool = False, gradients: bool = False
 ) -> Iterator[tuple[Spec, Session]]:
     """Give the whole spec, and a session for the kernels that the flags choose."""
     if args.seed < 0:
@@ -58,5 +58,5 @@ def session_for(
     with ending_tidily(), ExitStack() as stack:
         with closing(Terminal(args.quiet)) as terminal:
             spec = read_with_entries(args.spec, options, terminal)
-            session = stack.enter_context(open_session(spec, workers, options, terminal, bundle))
+            session = stack.enter_context(open_session(spec, workers, options, terminal, bundle, gradients=gradients))
         yield spec, session

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         if args.bundle and args.bundle.exists() and args.junit.samefile(args.bundle):
             raise UsageError(f"--junit {args.junit} would replace the bundle; name another file")
         refuse_inputs(BuildOptions(arch=args.arch, compiler=args.compiler).read(args.spec), [args.junit], "--junit")
-    with on_gpu.session_for(args, bundle=args.bundle, lineinfo=args.lineinfo) as (spec, session):
+    with on_gpu.session_for(args, bundle=args.bundle, lineinfo=args.lineinfo, gradients=True) as (spec, session):
         finished: dict[int, GroupResult] = {}
         for report in run_tests(session.workers, session.built_groups, args.seed, args.guard_bytes):
             finished[id(report.built)] = report

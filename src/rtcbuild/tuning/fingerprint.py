@@ -52,7 +52,7 @@ class Fingerprinter:
         for variant in () if kernel.steps else rivals:
             rendered = self._renderer.render(variant, target)
             code = "" if kernel.triton else _without_comments(rendered.source)
-            parts += [variant.name, rendered.entry, *rendered.options, code]
+            parts += [variant.name, rendered.entry, *rendered.options, *rendered.constants, code]
             parts += self._headers(code, (self._root / rendered.name).parent, kernel.include_dirs, seen)
         parts += (self._code(str(path)) or "" for path in kernel.link)
         parts += (hashlib.sha256(path.read_bytes()).hexdigest() for own, path in kernel.binary if own == target)

@@ -15,6 +15,7 @@ from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.arguments import declared
 from rtcbuild.spec.expressions import names
 from rtcbuild.spec.model import Array, Expr, Scalar, SizeOf, TensorMap
+from rtcbuild.spec.scoping import expressions_in
 from rtcbuild.tuning.implication import at_most, follows, form, reduce
 
 _GRID_LIMITS = (2**31 - 1, 65535, 65535)
@@ -101,6 +102,10 @@ def _demands(variant: Variant, target: Target) -> _Demands:
             amounts.append((reduced(launch.shared), 0))
         if isinstance(launch.shared, SizeOf) or launch.cooperative:
             others.append(variant.name)  # Whether it fits is known only once it is compiled.
+    # A constant has one name in every variant, and its own value in each.
+    demanded = (*kernel.when, *kernel.require, *expressions_in((kernel.launch, tuple(declared(kernel)))))
+    if kernel.constants and any(names(reduced(one)) & kernel.constants.keys() for one in demanded):
+        others.append(variant.name)
     # An operation's variant has no code to save, and only its steps know which calls it takes.
     if kernel.steps or any("max_active_blocks" in names(condition) for condition in conditions):
         others.append(variant.name)

@@ -1,0 +1,2 @@
+def gated(x, w, z):
+    return x * x * w + z
