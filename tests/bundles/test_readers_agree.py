@@ -132,3 +132,11 @@ def test_all_but_launching_works_without_the_extension(tmp_path):
     expected = ["34 sm_80 True", f"{ops.either} {ops.scale.select(op='mul')} False"]
     compiled = repr(rtcbuild.compile("__global__ void k(int n) {}", "k"))
     assert run_python(script, STORED[0]).splitlines() == [*expected, compiled, "True", "True"]
+
+
+def test_one_of_that_reaches_a_kernel_by_many_ways_lists_it_once(tmp_path):
+    record, images = made_up_kernel("k40", random.Random(0))
+    call = {**record.call, "slots": []}
+    ways = [(KernelRecord(f"k{i}", "", (), call, [f"k{min(i + step, 40)}" for step in (1, 2)]), []) for i in range(40)]
+    for ops in both(write(tmp_path / "ops.rtcb", (record, images), *ways)):
+        assert len(ops.images("k0")) == len(images) > 0

@@ -104,8 +104,9 @@ def test_lookup_needs_no_driver_and_outlives_the_bytes_that_were_opened(runtime,
     rtcbuild_image image;
     if (rtcbuild_open_bytes(bytes, fread(bytes, 1, sizeof bytes, fopen(argv[1], "rb")), &ops)) return 1;
     memset(bytes, 0, sizeof bytes);
-    const rtcbuild_argument axes[] = {rtcbuild_dtype_arg("T", RTCBUILD_FLOAT16), rtcbuild_label_arg("op", "mul")};
-    if (rtcbuild_find(ops, "scale", &scale) || rtcbuild_lookup(scale, argv[2], 0, axes, 2, &image)) return 2;
+    static rtcbuild_argument none;
+    const rtcbuild_argument axes[] = {rtcbuild_dtype_arg("T", RTCBUILD_FLOAT16), none, rtcbuild_label_arg("op", "mul")};
+    if (rtcbuild_find(ops, "scale", &scale) || rtcbuild_lookup(scale, argv[2], 0, axes, 3, &image)) return 2;
     printf("%s|%s|%d|%d", image.target, image.symbol, (int)image.registers, image.min_driver);
     fwrite(image.code, 1, image.code_size, fopen(argv[3], "wb"));"""
     program = runtime.program(body)

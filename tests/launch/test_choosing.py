@@ -1,5 +1,7 @@
 """Which variant, image and member of a `one_of` a call runs, and how `explain` accounts for it."""
 
+from fractions import Fraction
+
 import pytest
 
 from rtcbuild import ArgumentError, LaunchError, NoImageError
@@ -49,6 +51,10 @@ kernels:
     entry: k<{{ A }}, {{ B }}>
     params: {A: [1, 2], B: [1, 2]}
     where: A <= B
+  many:
+    <<: *kernel
+    tune: {A: [2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13], B: [1, 2]}
+    when: n % A == 0
   usual:
     <<: *kernel
     archs: [sm_80, sm_86, compute_80]
@@ -91,6 +97,20 @@ def test_given_output_counts_in_when(ops, zeros):
 def test_call_that_every_variant_declines_quotes_the_condition(ops, zeros, refused):
     with refused("vector", "n % VEC == 0", "n=7"):
         ops.vector(zeros(7))
+
+
+def test_of_many_reasons_the_first_and_the_last_are_told_once_each(ops, zeros, refused):
+    with refused("no variant takes") as caught:
+        ops.many(zeros(1))
+    told = [line.partition(":")[0].strip() for line in str(caught.value).splitlines()[1:]]
+    lines = [f"many[A={a}, B=1] for sm_90 and 1 more" for a in range(2, 14)]
+    assert told == [*lines[:5], "...", *lines[-5:]]
+
+
+def test_label_is_any_equal_number_and_a_near_one_is_shown_whole(ops, zeros, refused):
+    assert ops.vector.explain(zeros(8), VEC=Fraction(2)).axes["VEC"] == 2
+    with refused("'VEC' is 2.0000000000000004, and"):
+        ops.vector(zeros(8), VEC=2.0000000000000004)
 
 
 def test_variant_without_an_image_for_the_device_is_passed_over(ops, driver, zeros):

@@ -1,6 +1,8 @@
 """`load` and `lookup`, which need no GPU."""
 
 import copy
+import os
+import pickle
 import zipfile
 
 import pytest
@@ -30,6 +32,15 @@ def test_bundle_loads_from_a_path_bytes_or_a_resource_in_an_archive(bundle, tmp_
     sources = [bundle, str(bundle), bundle.read_bytes(), zipfile.Path(tmp_path / "package.zip", "ops.rtcb")]
     (code,) = {rtcbuild.load(source).lookup("scale", (8, 0), T="int32").code for source in sources}
     assert code.startswith(b"\x7fELF")
+
+
+def test_bundle_from_a_pipe_can_be_pickled(bundle):
+    out, into = os.pipe()
+    os.write(into, bundle.read_bytes())
+    os.close(into)
+    ops = rtcbuild.load(f"/dev/fd/{out}")
+    os.close(out)
+    assert pickle.loads(pickle.dumps(ops)).lookup("scale", (8, 0), T="int32").code.startswith(b"\x7fELF")
 
 
 def test_model_that_holds_kernels_can_be_copied(ops):
@@ -67,6 +78,7 @@ def test_lookup_leaves_out_what_the_driver_cannot_read(ops):
         (("scale", "hopper"), {"T": "int32"}, ArgumentError, "hopper"),
         (("scale", "9.0", "new"), {"T": "int32"}, ArgumentError, "new"),
         (("scael", "9.0"), {}, BundleError, "scael.*scale"),
+        ((5, "9.0"), {}, BundleError, "no kernel 5;"),
         (("scale", "7.5"), {"T": "int32"}, NoImageError, "(?s)sm_80.*sm_75"),
         (("scale", "gfx942"), {"T": "int32"}, NoImageError, "gfx942"),
     ],

@@ -72,6 +72,19 @@ def test_variant_that_does_not_compile_fails_its_call_and_no_other(project, driv
     assert len(driver.launches) == 1
 
 
+def test_asking_for_a_name_compiles_nothing(tmp_path):
+    with rtcbuild.jit(make_project(tmp_path, SPEC, {"k.cu": "#error broken"}).spec) as ops:
+        assert ["rows" in ops, "row" in ops, [] in ops] == [True, False, False]
+    with pytest.raises(rtcbuild.BundleError, match="closed"):
+        assert "rows" in ops
+
+
+def test_preload_of_a_kernel_that_is_for_other_gpus_names_the_device(tmp_path, driver, refused):
+    ops = rtcbuild.jit(make_project(tmp_path, f"{SPEC}    archs: [sm_80]", {"k.cu": SOURCE}).spec)
+    with refused("rows(): the bundle has no image for device 0", error=rtcbuild.NoImageError):
+        ops.preload("rows")
+
+
 def test_threads_that_meet_a_new_variant_together_share_it(project, driver):
     ops, x = rtcbuild.jit(project.spec), rtcbuild.DeviceArray((3, 20), "float32")
     with ThreadPoolExecutor(4) as pool:

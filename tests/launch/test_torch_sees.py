@@ -245,3 +245,12 @@ def test_numpy_call_in_a_compiled_function_is_copied_back(ops, driver, torch, st
     compiled = torch.compile(model, backend="aot_eager")
     for value in (1, 2):
         assert compiled(torch.ones(2), np.full(2, value, "float32")).tolist() == [1 - 3 * value] * 2
+
+
+def test_version_rises_though_a_hook_fails_after_the_launch(ops, torch, start):
+    start()
+    x = torch.ones(4)
+    rtcbuild.add_launch_hook(lambda plan: lambda: 1 // 0)
+    with pytest.raises(ZeroDivisionError):
+        ops.negate(x)
+    assert (x.tolist(), x._version) == ([-1] * 4, 1)

@@ -45,14 +45,15 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     return f"did you mean {close[0]!r}?" if close else f"it has {listing(choices) or 'none'}"
 
 
-def alternatives_of(store: Store, name: str, within: tuple[str, ...] = ()) -> list[KernelRecord]:
+def alternatives_of(store: Store, name: str) -> list[KernelRecord]:
     """Return the kernels that a name can run, in order of preference. A shard may lack some."""
-    record = store.kernel(name)
-    if not record.one_of:
-        return [record]
-    others = [one for one in record.one_of if one not in (name, *within) and one in store.kernel_names]
-    found = (one for other in others if len(within) < 64 for one in alternatives_of(store, other, (name, *within)))
-    return list({one.name: one for one in found}.values())
+    seen: dict[str, KernelRecord] = {}
+    waiting = [name]
+    while waiting:
+        if (one := waiting.pop()) not in seen:
+            seen[one] = store.kernel(one)
+            waiting += [other for other in reversed(seen[one].one_of) if other in store.kernel_names]
+    return [record for record in seen.values() if not record.one_of]
 
 
 def labels_of(store: Store, record: KernelRecord, given: Mapping[str, object], caller: str) -> dict[str, Label]:

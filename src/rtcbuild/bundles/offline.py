@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from rtcbuild.bundles import lookup
 from rtcbuild.bundles.reader import BundleFile
 from rtcbuild.bundles.store import Store
-from rtcbuild.runtime.bundle import reopen
+from rtcbuild.runtime.bundle import origin_of, reopen
 from rtcbuild.runtime.errors import ArgumentError, BundleError
 from rtcbuild.runtime.extension import missing
 from rtcbuild.runtime.records import Image, KernelRecord
@@ -88,5 +88,5 @@ class OfflineBundle:
 def open_file(source: object) -> OfflineBundle:
     file = BundleFile(source)
     opened = OfflineBundle(file)
-    opened.checksum = file.checksum
+    opened.checksum, opened.origin = file.checksum, origin_of(file.where, file.sections.data)
     return opened

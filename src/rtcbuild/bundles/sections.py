@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import json
 import os
-import stat
 import struct
 from typing import Any
 from zlib import crc32
@@ -52,27 +51,14 @@ class Sections:
 
     def _open(self, source: object) -> None:
         self.where, self.data = locate(source)
-        try:
-            if self.data is None:
-                self._open_path(self.where)
-        except FileNotFoundError:
-            raise BundleError(f"{self.where}: no such bundle; `rtcbuild build` writes one") from None
-        except (OSError, ValueError) as error:
-            raise self._unreadable(error) from None
         if self.data is not None:
             self.size = len(self.data)
-
-    def _open_path(self, path: str) -> None:
-        self._descriptor = os.open(path, os.O_RDONLY)
-        status = os.fstat(self._descriptor)
-        if stat.S_ISREG(status.st_mode):
-            self.size = status.st_size
             return
-        with open(self._descriptor, "rb", closefd=False) as pipe:
-            start = pipe.read(HEADER.size)
-            self.data = start + pipe.read() if start.startswith(MAGIC) else start
-        os.close(self._descriptor)
-        self._descriptor = -1
+        try:
+            self._descriptor = os.open(self.where, os.O_RDONLY)
+            self.size = os.fstat(self._descriptor).st_size
+        except OSError as error:
+            raise self._unreadable(error) from None
 
     def _read_index(self) -> tuple[int, int, dict[str, Any]]:
         header = self._read(0, min(HEADER.size, self.size))

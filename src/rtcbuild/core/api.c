@@ -344,13 +344,15 @@ static rtcb_status look_up(rtcbuild_kernel *kernel, const char *text, int driver
   number_text rooms[RTCB_MAX_KEYS];
   rtcb_capability capability;
   rtcb_variant *variant;
+  size_t given = 0;
   RTCB_TRY(read_capability(kernel, text, driver, &capability));
   if (count > RTCB_MAX_KEYS) return BAD_ARGUMENT("lookup(): no kernel has %zu axes", count);
   for (size_t i = 0; i < count; i++) {
+    if (axes[i].kind == RTCBUILD_ARG_NONE) continue;
     if (!axes[i].name) return BAD_ARGUMENT("lookup(): argument %zu has no name", i);
-    choices[i] = (rtcb_choice){axes[i].name, label_of(&axes[i], &rooms[i])};
+    choices[given++] = (rtcb_choice){axes[i].name, label_of(&axes[i], &rooms[i])};
   }
-  RTCB_TRY(rtcb_lookup(kernel, &capability, choices, count, &variant));
+  RTCB_TRY(rtcb_lookup(kernel, &capability, choices, given, &variant));
   const rtcb_image *image = &atomic_load(&variant->chosen)->image;
   RTCB_TRY(describe_image(variant, image, out));
   return rtcb_remember(kernel->bundle, make_code, &image->place, sizeof image->place, &out->code);
@@ -400,9 +402,7 @@ static rtcb_status preload_all(rtcbuild_bundle *bundle, int index) {
     if (status != RTCB_NO_IMAGE) RTCB_TRY(status);
     has_loaded |= !status;
   }
-  if (has_loaded) return RTCB_OK;
-  return rtcb_fail(RTCB_NO_IMAGE, "the bundle has no image for device %d (%s, capability %s); a call says why",
-                   device->index, device->name, device->capability.name);
+  return has_loaded ? RTCB_OK : rtcb_refuse_device(device);
 }
 
 rtcbuild_status rtcbuild_preload(rtcbuild_bundle *bundle, int device) {

@@ -253,6 +253,8 @@ typedef struct {
 
 /* Equal, and of one type: true, 1 and 1.0 are three labels. */
 int rtcb_same_label(const rtcb_json *a, const rtcb_json *b);
+/* Both have a label for each axis. A null one in `wanted` stands for any. */
+int rtcb_has_labels(const rtcbuild_kernel *kernel, const rtcb_json *labels, const rtcb_json *wanted);
 /* The reason of an RTCB_BAD_ARGUMENT starts with the axis's name. */
 rtcb_status rtcb_key_of(const rtcbuild_kernel *kernel, const rtcb_axis *axis, const rtcb_label *label, int64_t *key);
 /* The position of the label with this key, or -1. */
@@ -309,21 +311,26 @@ typedef struct rtcb_group_key {
 /* A tuning rule: while no extent is beyond its bound, the variants with these labels are tried first. `winner` is the
  * first of those, or NULL if none was built. */
 typedef struct { rtcb_variant *winner; rtcb_json *labels; int64_t *up_to; } rtcb_rule;
+typedef struct { size_t count; rtcb_rule items[]; } rtcb_rules;
 
 typedef struct rtcb_group {
   const rtcb_group_key *key;
   const rtcb_json *labels; /* One for each axis, and null for a tune axis that is free. */
   rtcb_variant *variants;
-  rtcb_rule *rules;
-  size_t variant_count, rule_count;
+  size_t variant_count;
+  _Atomic(const rtcb_rules *) rules; /* NULL until rtcb_read_rules. */
 } rtcb_group;
 
 rtcb_status rtcb_find_group(const rtcb_group_key *key, rtcb_group **group);
-/* The order in which variants are tried, under a rule or none. Start with NULL; NULL is also the end. */
-rtcb_variant *rtcb_next_variant(const rtcb_group *group, const rtcb_rule *rule, rtcb_variant *previous);
 rtcb_status rtcb_candidates_of(const rtcb_variant *variant, const rtcb_candidates **candidates);
 /* Sets variant->chosen, and *best, to the best image that runs and that the driver has not refused. */
 rtcb_status rtcb_best_candidate(rtcb_variant *variant, rtcb_candidate **best);
+
+/* rules.c */
+
+rtcb_status rtcb_read_rules(rtcb_group *group, const rtcb_rules **rules);
+/* The order in which variants are tried, under a rule or none. Start with NULL; NULL is also the end. */
+rtcb_variant *rtcb_next_variant(const rtcb_group *group, const rtcb_rule *rule, rtcb_variant *previous);
 
 /* modules.c */
 
@@ -384,6 +391,8 @@ void rtcb_add_report_name(const rtcb_report *report);
 void rtcb_add_why_no_image(const rtcb_report *first, const rtcb_report *end, const char *indent);
 /* The failure of a call that nothing took. Its status is that of what came closest to launching. */
 rtcb_status rtcb_refuse(const char *name, const rtcb_report *reports);
+/* For what has no reports to tell why nothing runs there. */
+rtcb_status rtcb_refuse_device(const rtcb_device *device);
 rtcb_status rtcb_refuse_keyword(const rtcbuild_kernel *kernel, const char *name, const char *const *others, size_t count);
 /* Puts the chosen variant's name before the reason of a failed launch. */
 rtcb_status rtcb_blame_variant(rtcb_status status, const rtcb_call *call);

@@ -87,13 +87,12 @@ static rtcb_status try_variant(rtcb_call *call, rtcb_binding *binding, rtcb_vari
   return RTCB_NO_IMAGE;
 }
 
-static const rtcb_rule *fitting_rule(const rtcb_call *call) {
-  const rtcb_group *group = call->group;
-  for (size_t i = 0; i < group->rule_count; i++) {
+static const rtcb_rule *fitting_rule(const rtcb_call *call, const rtcb_rules *rules) {
+  for (const rtcb_rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
     const size_t count = call->kernel->extents->length;
     size_t fitting = 0;
-    while (fitting < count && call->extents[fitting] <= group->rules[i].up_to[fitting]) fitting++;
-    if (fitting == count && group->rules[i].winner) return &group->rules[i];
+    while (fitting < count && call->extents[fitting] <= rule->up_to[fitting]) fitting++;
+    if (fitting == count && rule->winner) return rule;
   }
   return NULL;
 }
@@ -128,9 +127,12 @@ static rtcb_status pass_over(rtcb_call *call, const rtcb_variant *variant, rtcb_
 
 static rtcb_status try_variants(rtcb_call *call, rtcb_binding *binding) {
   const rtcb_group *group = call->group;
-  const rtcb_rule *rule = fitting_rule(call);
+  const rtcb_rules *rules = atomic_load_explicit(&call->group->rules, memory_order_acquire);
+  if (!rules) RTCB_TRY(rtcb_read_rules(call->group, &rules));
+  const rtcb_rule *rule = fitting_rule(call, rules);
   if (!group->variant_count) return pass_over(call, NULL, RTCB_NO_IMAGE);
-  for (rtcb_variant *variant = rtcb_next_variant(group, rule, NULL); variant; variant = rtcb_next_variant(group, rule, variant)) {
+  for (rtcb_variant *variant = rtcb_next_variant(group, rule, NULL); variant;
+       variant = rtcb_next_variant(group, rule, variant)) {
     rtcb_status status = try_variant(call, binding, variant);
     /* The kernel's other variants would say the same, but another alternative may take the call. */
     if (status == RTCB_BAD_ARGUMENT && !call->broke_requirement) return pass_over(call, variant, RTCB_DECLINED);

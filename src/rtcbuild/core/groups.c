@@ -1,16 +1,9 @@
-/* Gathers the variants that a call chooses among, their tuning rules, and the images of each. */
+/* Gathers the variants that a call chooses among, and the images of each. */
 #include <string.h>
 
 #include "bundle.h"
 
 /* Variants */
-
-static int has_labels(const rtcbuild_kernel *kernel, const rtcb_json *labels, const rtcb_json *wanted) {
-  for (int i = 0; i < kernel->axis_count; i++) {
-    if (wanted[i].type != RTCB_JSON_NULL && !rtcb_same_label(&labels[i], &wanted[i])) return 0;
-  }
-  return 1;
-}
 
 typedef struct { rtcb_group *group; rtcb_arena *arena; } gathering;
 
@@ -21,7 +14,7 @@ static rtcb_status gather_variant(void *context, int64_t number, const rtcb_stor
   const rtcbuild_kernel *kernel = group->key->kernel;
   rtcb_json labels[RTCB_MAX_KEYS];
   rtcb_labels_of_number(kernel, number, labels);
-  if (!has_labels(kernel, labels, group->labels)) return RTCB_OK;
+  if (!rtcb_has_labels(kernel, labels, group->labels)) return RTCB_OK;
   if (group->variants) {
     rtcb_json *kept = rtcb_allocate(state->arena, (size_t)kernel->axis_count, sizeof *kept);
     if (!kept) return RTCB_BAD_BUNDLE;
@@ -81,93 +74,11 @@ static rtcb_status ask_for_variants(rtcb_group *group, rtcb_arena *arena) {
   return RTCB_OK;
 }
 
-/* Tuning rules */
-
-/* Puts an object's labels in the order of the axes. Returns 0 if it names an axis that the kernel does not have. */
-static int labels_by_axis(const rtcbuild_kernel *kernel, const rtcb_json *object, rtcb_json *labels) {
-  size_t found = 0;
-  for (int i = 0; i < kernel->axis_count; i++) {
-    labels[i] = *rtcb_field(object, kernel->axes[i].name);
-    found += labels[i].type != RTCB_JSON_NULL;
-  }
-  return 2 * found == object->length;
-}
-
-static int rule_applies(const rtcb_group *group, const rtcb_json *rule) {
-  const rtcbuild_kernel *kernel = group->key->kernel;
-  rtcb_json wanted[RTCB_MAX_KEYS];
-  return rtcb_is_text(rtcb_field(rule, "capability"), group->key->capability.name) &&
-         labels_by_axis(kernel, rtcb_field(rule, "axes"), wanted) && has_labels(kernel, group->labels, wanted);
-}
-
-/* Puts in `wanted` the rule's choice on the axes that the call left free, and returns the first variant with it. */
-static rtcb_variant *rule_winner(const rtcb_group *group, const rtcb_json *rule, rtcb_json *wanted) {
-  const rtcbuild_kernel *kernel = group->key->kernel;
-  if (!labels_by_axis(kernel, rtcb_field(rule, "choice"), wanted)) return NULL;
-  for (int i = 0; i < kernel->axis_count; i++) {
-    if (group->labels[i].type != RTCB_JSON_NULL) wanted[i] = group->labels[i];
-  }
-  for (size_t i = 0; i < group->variant_count; i++) {
-    if (has_labels(kernel, group->variants[i].labels, wanted)) return &group->variants[i];
-  }
-  return NULL;
-}
-
-static int64_t bound_of(const rtcb_json *bound) {
-  if (bound->type == RTCB_JSON_INTEGER) return bound->integer;
-  return bound->type == RTCB_JSON_HUGE && bound->real < 0 ? -1 : INT64_MAX;
-}
-
-/* Takes the rules for this GPU or, if it has none, those for the first GPU of the same capability. */
-static rtcb_status gather_rules(rtcb_group *group, rtcb_arena *arena) {
-  const rtcb_json *tuning = group->key->kernel->tuning, *extents = group->key->kernel->extents;
-  const rtcb_json *const end = tuning->items + tuning->length, *gpu = NULL;
-  const rtcb_device *device = group->key->device;
-  const size_t axis_count = (size_t)group->key->kernel->axis_count;
-  size_t most = 0;
-  for (const rtcb_json *rule = tuning->items; rule < end; rule++) {
-    if (!rule_applies(group, rule)) continue;
-    if (!gpu || (device && rtcb_is_text(rtcb_field(rule, "gpu"), device->name))) gpu = rtcb_field(rule, "gpu");
-    most++;
-  }
-  if (!gpu) return RTCB_OK;
-  group->rules = rtcb_allocate(arena, most, sizeof *group->rules);
-  int64_t *bounds = rtcb_allocate(arena, most, extents->length * sizeof *bounds);
-  rtcb_json *labels = rtcb_allocate(arena, most, axis_count * sizeof *labels);
-  if (!group->rules || !bounds || !labels) return RTCB_BAD_BUNDLE;
-  for (const rtcb_json *rule = tuning->items; rule < end; rule++) {
-    if (!rule_applies(group, rule) || !rtcb_same_label(rtcb_field(rule, "gpu"), gpu)) continue;
-    group->rules[group->rule_count++] = (rtcb_rule){rule_winner(group, rule, labels), labels, bounds};
-    labels += axis_count;
-    for (size_t i = 0; i < extents->length; i++) {
-      *bounds++ = bound_of(rtcb_field(rtcb_field(rule, "up_to"), extents->items[i].text));
-    }
-  }
-  return RTCB_OK;
-}
-
-rtcb_variant *rtcb_next_variant(const rtcb_group *group, const rtcb_rule *rule, rtcb_variant *previous) {
-  rtcb_variant *const end = group->variants + group->variant_count;
-  rtcb_variant *next = previous ? previous + 1 : group->variants;
-  if (!rule || !rule->winner) return next < end ? next : NULL;
-  if (!previous) return rule->winner;
-  const rtcbuild_kernel *kernel = group->key->kernel;
-  if (has_labels(kernel, previous->labels, rule->labels)) {
-    for (; next < end; next++) {
-      if (has_labels(kernel, next->labels, rule->labels)) return next;
-    }
-    next = group->variants;
-  }
-  while (next < end && has_labels(kernel, next->labels, rule->labels)) next++;
-  return next < end ? next : NULL;
-}
-
 static rtcb_status make_group(rtcbuild_bundle *bundle, rtcb_arena *arena, const void *key, void **value) {
   rtcb_group *group = *value = rtcb_allocate(arena, 1, sizeof *group);
   if (!group) return RTCB_BAD_BUNDLE;
   group->key = key;
-  RTCB_TRY(bundle->host ? ask_for_variants(group, arena) : read_variants(group, arena));
-  return gather_rules(group, arena);
+  return bundle->host ? ask_for_variants(group, arena) : read_variants(group, arena);
 }
 
 rtcb_status rtcb_find_group(const rtcb_group_key *key, rtcb_group **group) {

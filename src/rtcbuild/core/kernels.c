@@ -232,16 +232,19 @@ static rtcb_status make_alternatives(rtcbuild_bundle *bundle, rtcb_arena *arena,
   rtcbuild_kernel *kernel = ((const alternatives_key *)key)->kernel;
   const int enters_steps = ((const alternatives_key *)key)->enters_steps != 0;
   const int is_alone = kernel->select && !(enters_steps && kernel->steps);
+  rtcb_arena temporary = {NULL};
+  rtcb_alternatives seen = {0, rtcb_allocate(&temporary, is_alone ? 1 : MOST_IN_ONE_OF, sizeof kernel)};
+  rtcb_status status = seen.kernels ? gather(kernel, 0, enters_steps, &seen) : RTCB_BAD_BUNDLE;
   rtcb_alternatives *kept = *value = rtcb_allocate(arena, 1, sizeof *kept);
-  rtcb_alternatives seen = {0, rtcb_allocate(arena, is_alone ? 1 : MOST_IN_ONE_OF, sizeof kernel)};
   (void)bundle;
-  if (!kept || !seen.kernels) return RTCB_BAD_BUNDLE;
-  RTCB_TRY(gather(kernel, 0, enters_steps, &seen));
-  kept->kernels = seen.kernels;
-  for (size_t i = 0; i < seen.count; i++) {
-    if (seen.kernels[i]->select && !(enters_steps && seen.kernels[i]->steps)) kept->kernels[kept->count++] = seen.kernels[i];
+  if (kept) kept->kernels = rtcb_allocate(arena, seen.count, sizeof kernel);
+  if (!kept || !kept->kernels) status = RTCB_BAD_BUNDLE;
+  for (size_t i = 0; !status && i < seen.count; i++) {
+    rtcbuild_kernel *one = seen.kernels[i];
+    if (one->select && !(enters_steps && one->steps)) kept->kernels[kept->count++] = one;
   }
-  return RTCB_OK;
+  rtcb_free_arena(&temporary);
+  return status;
 }
 
 rtcb_status rtcb_alternatives_of(rtcbuild_kernel *kernel, const rtcb_alternatives **alternatives) {

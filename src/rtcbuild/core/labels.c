@@ -16,6 +16,13 @@ int rtcb_same_label(const rtcb_json *a, const rtcb_json *b) {
   return (a->type == RTCB_JSON_STRING || a->type == RTCB_JSON_HUGE) && same_text(a, b);
 }
 
+int rtcb_has_labels(const rtcbuild_kernel *kernel, const rtcb_json *labels, const rtcb_json *wanted) {
+  for (int i = 0; i < kernel->axis_count; i++) {
+    if (wanted[i].type != RTCB_JSON_NULL && !rtcb_same_label(&labels[i], &wanted[i])) return 0;
+  }
+  return 1;
+}
+
 static int is_whole(const rtcb_json *value) { return value->type == RTCB_JSON_BOOL || value->type == RTCB_JSON_INTEGER; }
 
 /* True, 1 and 1.0 have one value. */

@@ -72,7 +72,9 @@ static rtcb_variant_visitor look_in_step;
 
 /* Of the tuning rules it takes the last, which is for the largest sizes. *found stays NULL if no variant runs. */
 static rtcb_status look_in_group(rtcb_group *group, report_list *list, rtcb_variant **found) {
-  const rtcb_rule *rule = group->rule_count ? &group->rules[group->rule_count - 1] : NULL;
+  const rtcb_rules *rules;
+  RTCB_TRY(rtcb_read_rules(group, &rules));
+  const rtcb_rule *rule = rules->count ? &rules->items[rules->count - 1] : NULL;
   for (rtcb_variant *variant = rtcb_next_variant(group, rule, NULL); variant; variant = rtcb_next_variant(group, rule, variant)) {
     rtcb_candidate *best;
     RTCB_TRY(rtcb_best_candidate(variant, &best));
@@ -186,7 +188,11 @@ rtcb_status rtcb_preload(rtcbuild_kernel *kernel, const rtcb_device *device) {
     const rtcb_group_key key = {.kernel = alternatives->kernels[i], .device = device, .capability = device->capability};
     status = rtcb_each_listed(&key, NULL, preload_variant, &state);
   }
-  if (!status && !state.found) status = rtcb_refuse(kernel->name, state.list.reports);
+  if (!status && !state.found) {
+    /* A host lists no variant for a GPU that the spec leaves out. Only in a file does that mean a shard. */
+    if (state.list.reports || !kernel->bundle->host) status = rtcb_refuse(kernel->name, state.list.reports);
+    else status = rtcb_wrap(rtcb_refuse_device(device), "%s(): ", kernel->name);
+  }
   rtcb_free_arena(&state.list.arena);
   return status;
 }

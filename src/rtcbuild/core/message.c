@@ -18,9 +18,13 @@ static void add_tuple(const rtcb_value *array, int strides) {
   rtcb_add("%s", array->rank == 1 ? ",)" : ")");
 }
 
+/* With enough digits that it cannot be taken for a neighbour. */
 static void add_real(double value) {
   char text[40];
-  snprintf(text, sizeof text, "%.15g", value);
+  for (int digits = 15; digits <= 17; digits++) {
+    snprintf(text, sizeof text, "%.*g", digits, value);
+    if (strtod(text, NULL) == value) break;
+  }
   rtcb_add("%s%s", text, strpbrk(text, ".,en") ? "" : ".0");
 }
 

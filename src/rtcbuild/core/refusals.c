@@ -1,5 +1,6 @@
 /* Puts into words why nothing took a call. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "bundle.h"
@@ -46,6 +47,11 @@ rtcb_status rtcb_refuse_keyword(const rtcbuild_kernel *kernel, const char *name,
 }
 
 /* Missing images */
+
+rtcb_status rtcb_refuse_device(const rtcb_device *device) {
+  return rtcb_fail(RTCB_NO_IMAGE, "the bundle has no image for device %d (%s, capability %s); a call says why",
+                   device->index, device->name, device->capability.name);
+}
 
 /* Adds a line for the image, unless the text from `start` on has that line already. */
 static void add_image_line(const rtcb_group_key *key, const rtcb_candidate *candidate, const char *indent, const char *start) {
@@ -117,15 +123,36 @@ static void add_missing_images(const rtcb_report *report) {
 
 /* Other reasons */
 
-/* How many reports give this one's reason; 0 if an earlier one does, or if it only lacks an image. */
-static int count_alike(const rtcb_report *reports, const rtcb_report *own) {
-  int count = 0;
-  for (const rtcb_report *one = reports; one && own->status != RTCB_NO_IMAGE; one = one->next) {
-    if (one->status == RTCB_NO_IMAGE || strcmp(one->reason, own->reason)) continue;
-    if (!count && one != own) return 0;
+/* A report that has a reason, and how many give the same. */
+typedef struct { const rtcb_report *report; size_t position, count; } reason_tally;
+
+static int by_position(const void *a, const void *b) {
+  const reason_tally *left = a, *right = b;
+  return (left->position > right->position) - (left->position < right->position);
+}
+
+static int by_reason(const void *a, const void *b) {
+  const reason_tally *left = a, *right = b;
+  const int order = strcmp(left->report->reason, right->report->reason);
+  return order ? order : by_position(a, b);
+}
+
+/* Leaves in `tallies`, which has room for every report, the first report of each reason. Returns how many those are. */
+static size_t tally_reasons(const rtcb_report *reports, reason_tally *tallies) {
+  size_t count = 0, distinct = 0;
+  for (const rtcb_report *report = reports; report; report = report->next) {
+    if (report->status == RTCB_NO_IMAGE) continue;
+    tallies[count] = (reason_tally){report, count, 0};
     count++;
   }
-  return count;
+  qsort(tallies, count, sizeof *tallies, by_reason);
+  for (size_t i = 0; i < count; i++) {
+    const int is_new = !distinct || strcmp(tallies[distinct - 1].report->reason, tallies[i].report->reason);
+    if (is_new) tallies[distinct++] = tallies[i];
+    tallies[distinct - 1].count++;
+  }
+  qsort(tallies, distinct, sizeof *tallies, by_position);
+  return distinct;
 }
 
 static void add_indented(const char *text) {
@@ -137,35 +164,30 @@ static void add_indented(const char *text) {
 }
 
 /* Of many reasons it keeps the first and the last, whose variants are usually the most general. */
-static void add_reasons(const rtcb_report *reports, int reason_count) {
-  int position = 0;
-  for (const rtcb_report *report = reports; report; report = report->next) {
-    const int count = count_alike(reports, report);
-    if (!count) continue;
-    position++;
-    if (position > MOST_REASONS / 2 && position <= reason_count - MOST_REASONS / 2) {
-      if (position == MOST_REASONS / 2 + 1) rtcb_add("\n  ...");
-      continue;
+static void add_reasons(const reason_tally *tallies, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    if (i == MOST_REASONS / 2 && count > MOST_REASONS) {
+      rtcb_add("\n  ...");
+      i = count - MOST_REASONS / 2;
     }
     rtcb_add("\n  ");
-    rtcb_add_report_name(report);
-    if (count > 1) rtcb_add(" and %d more", count - 1);
+    rtcb_add_report_name(tallies[i].report);
+    if (tallies[i].count > 1) rtcb_add(" and %zu more", tallies[i].count - 1);
     rtcb_add(": ");
-    add_indented(report->reason);
+    add_indented(tallies[i].report->reason);
   }
 }
 
-rtcb_status rtcb_refuse(const char *name, const rtcb_report *reports) {
+static rtcb_status word_refusal(const char *name, const rtcb_report *reports, reason_tally *tallies) {
+  const size_t reason_count = tally_reasons(reports, tallies);
   const rtcb_group_key *lacking = NULL;
   rtcb_status status = RTCB_BAD_ARGUMENT;
-  int reason_count = 0, tried_a_variant = 0, step_lacks_image = 0;
-  if (!reports) return rtcb_fail(RTCB_NO_IMAGE, "%s(): this shard has none of its images; merge the shards first", name);
+  int tried_a_variant = 0, step_lacks_image = 0;
   for (const rtcb_report *report = reports; report; report = report->next) {
     if (report->status == RTCB_NO_IMAGE) lacking = report->group->key;
     else if (report->status == RTCB_STEP_HAS_NO_IMAGE) step_lacks_image = 1;
     else if (report->group) tried_a_variant = 1;
     if (report->status == RTCB_UNFIT) status = RTCB_BAD_LAUNCH;
-    reason_count += count_alike(reports, report) > 0;
   }
   if (step_lacks_image && !tried_a_variant) status = RTCB_NO_IMAGE;
   if (reason_count == 1 && !lacking) return rtcb_fail(status, "%s(): %s", name, reports->reason);
@@ -176,8 +198,19 @@ rtcb_status rtcb_refuse(const char *name, const rtcb_report *reports) {
     else rtcb_add("a GPU of capability %s", lacking->capability.name);
   } else {
     rtcb_fail(status, "%s(): no variant takes this call", name);
-    add_reasons(reports, reason_count);
+    add_reasons(tallies, reason_count);
   }
   add_missing_images(reports);
+  return status;
+}
+
+rtcb_status rtcb_refuse(const char *name, const rtcb_report *reports) {
+  rtcb_arena temporary = {NULL};
+  size_t count = 0;
+  for (const rtcb_report *report = reports; report; report = report->next) count++;
+  if (!count) return rtcb_fail(RTCB_NO_IMAGE, "%s(): this shard has none of its images; merge the shards first", name);
+  reason_tally *tallies = rtcb_allocate(&temporary, count, sizeof *tallies);
+  const rtcb_status status = tallies ? word_refusal(name, reports, tallies) : RTCB_BAD_BUNDLE;
+  rtcb_free_arena(&temporary);
   return status;
 }

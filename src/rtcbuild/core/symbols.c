@@ -91,10 +91,7 @@ rtcb_status rtcb_search_variable(rtcbuild_kernel *kernel, const rtcb_pins *pins,
 
 rtcb_status rtcb_end_variable_search(const rtcb_variable *variable, const rtcb_device *device) {
   if (variable->owner) return RTCB_OK;
-  if (!variable->last_seen) {
-    return rtcb_fail(RTCB_NO_IMAGE, "the bundle has no image for device %d (%s, capability %s); a call says why",
-                     device->index, device->name, device->capability.name);
-  }
+  if (!variable->last_seen) return rtcb_refuse_device(device);
   return rtcb_fail(RTCB_BAD_ARGUMENT, "its code has no __device__ or __constant__ variable '%s'; give the name with its "
                    "namespaces, and mind that the compiler drops a `static` one that nothing writes or uses", variable->name);
 }

@@ -20,8 +20,8 @@ from rtcbuild.runtime.errors import BundleError, SpecError
 _EMBEDDED = Path(__file__).with_name("embedded.c")
 # In a folder that is searched for includes, a header of such a name would hide the system's.
 _SYSTEM_HEADERS = """
-alloca assert complex ctype cuda cuda_runtime dlfcn endian errno features fenv float inttypes limits locale math memory
-pthread sched signal stdarg stdbool stddef stdint stdio stdlib string strings threads time unistd wchar
+alloca assert complex ctype cuda cuda_runtime dlfcn endian errno fcntl features fenv float inttypes limits locale math
+memory pthread sched signal stdarg stdatomic stdbool stddef stdint stdio stdlib string strings threads time unistd wchar
 """
 _WIDTH = 120
 
@@ -182,10 +182,9 @@ def _source(prefix: str, functions: Sequence[CFunction]) -> Iterator[str]:
 def _runtime(prefix: str, count: int, embedded: bytes, is_packed: bool, names: Names) -> Iterator[str]:
     yield f"#define RTCB_EMBEDDED_KERNELS {max(count, 1)}\n#define RTCB_EMBEDDED_UNPACKED {not is_packed:d}"
     yield f"static const char rtcb_embedded[] =\n{data(embedded)};"
-    words = set(re.findall(r"\w+", joined_core()))
-    private = {word for word in words if word.startswith("rtcb_")}
-    private |= names.taken & (words | set(re.findall(r"\w+", _EMBEDDED.read_text("ascii"))))
-    yield joined_core([_EMBEDDED], _renames(sorted(private), prefix))
+    # The typed names are all defined by now. Neither the core nor a system header may declare one of them again.
+    yield _renames(sorted({*re.findall(r"\brtcb_\w+", joined_core()), *names.taken}), prefix)
+    yield joined_core([_EMBEDDED])
 
 
 def _renames(private: Sequence[str], prefix: str) -> str:

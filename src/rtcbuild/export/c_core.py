@@ -60,12 +60,12 @@ def preamble(name: str) -> list[str]:
     ]
 
 
-def joined_core(more: Sequence[Path] = (), renames: str = "") -> str:
-    """Return all of the core but its public header. `renames` goes after the system's headers."""
+def joined_core(more: Sequence[Path] = ()) -> str:
+    """Return all of the core but its public header."""
     system: set[str] = set()
     core = _pasted([*sorted(_CORE.glob("*.c")), *more], {"rtcbuild.h"}, system)
     hidden = f"#pragma GCC visibility push(hidden)\n\n{core}\n\n#pragma GCC visibility pop"
-    return "\n\n".join(filter(None, ["".join(sorted(system)).rstrip(), renames, hidden]))
+    return "\n".join(["".join(sorted(system)), hidden])
 
 
 def _pasted(paths: Iterable[Path], seen: set[str], system: set[str]) -> str:

@@ -34,39 +34,45 @@ def load(source: object) -> Bundle:
 
 
 def open_bundle(source: object) -> OpenBundle:
+    if not IS_BUILT:  # The build side can do all but launch.
+        opened: OpenBundle = __import__("rtcbuild.bundles.offline", fromlist=["open_file"]).open_file(source)
+        return opened
     where, data = locate(source)
-    # Where the file can be opened again, as a pipe cannot.
-    origin = data if data is not None else os.path.abspath(where) if os.path.isfile(where) else None
-    if IS_BUILT:
-        opened: OpenBundle = NativeBundle(os.fsencode(where), data, None)
-    else:  # The build side can do all but launch.
-        opened = __import__("rtcbuild.bundles.offline", fromlist=["open_file"]).open_file(source)
-    opened.origin = origin
+    opened = NativeBundle(os.fsencode(where), data, None)
+    opened.origin = origin_of(where, data)
     return opened
 
 
-def locate(source: object) -> tuple[str, bytes | None]:
-    """Return a bundle's path and None; or else what messages call it, and its bytes."""
-    if isinstance(source, (str, os.PathLike)):
-        if "\0" in (path := os.fsdecode(source)):
-            raise BundleError(f"cannot read {path!r}: no path has a zero byte")
-        return path, None
+def origin_of(where: str, data: bytes | None) -> str | bytes:
+    """Return what opens the bundle again, in any process and folder."""
+    return os.path.abspath(where) if data is None else data
+
+
+def locate(source: Any) -> tuple[str, bytes | None]:
+    """Return the path of a bundle's file and None; or else what messages call the bundle, and its bytes."""
     if isinstance(source, (bytes, bytearray, memoryview)):
         return "the bundle", bytes(source)
-    if not hasattr(source, "read_bytes"):
+    is_path = isinstance(source, (str, os.PathLike))
+    if not is_path and not hasattr(source, "read_bytes"):
         kind = type(source).__name__
         raise BundleError(f"a bundle is loaded from a path, bytes or an importlib.resources file, not {kind}")
+    where = os.fsdecode(source) if is_path else str(source)
     try:
-        return str(source), source.read_bytes()
+        if not is_path:
+            return where, source.read_bytes()
+        if os.path.isfile(where):
+            return where, None
+        # A pipe cannot be read twice, so a pickle needs its bytes. One that holds no bundle may never end.
+        with open(where, "rb") as pipe:
+            start = pipe.read(32)
+            return where, start + pipe.read() if start.startswith(b"\x89RTCB") else start
     except (FileNotFoundError, KeyError):  # A resource inside a ZIP raises the second.
-        raise BundleError(f"{source}: no such bundle; `rtcbuild build` writes one") from None
+        raise BundleError(f"{where}: no such bundle; `rtcbuild build` writes one") from None
     except (OSError, ValueError) as error:
-        raise BundleError(f"cannot read {source}: {getattr(error, 'strerror', None) or error}") from None
+        raise BundleError(f"cannot read {where}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def reopen(origin: str | bytes | None, checksum: int) -> OpenBundle:
-    if origin is None:
-        raise BundleError("a bundle that was read from a pipe cannot be opened again; load it from a file or bytes")
+def reopen(origin: str | bytes, checksum: int) -> OpenBundle:
     opened = open_bundle(origin)
     if opened.checksum != checksum:
         opened.close()
@@ -115,6 +121,7 @@ class Bundle:
     def __init__(self, opened: OpenBundle) -> None:
         self.__opened = opened
         self.__kernels: dict[str, Kernel] = {}
+        self.__listed: frozenset[str] | None = None
         self.name = opened.name
 
     def lookup(self, kernel: str, capability: object, driver: object = None, **axes: object) -> Image:
@@ -172,7 +179,10 @@ class Bundle:
         return kernel
 
     def __contains__(self, name: object) -> bool:
-        return not self.__why_lacking(name) and name not in self.__opened.internal_names()
+        # By the list of names alone: under `jit`, finding a kernel compiles it.
+        if self.__listed is None or self.__opened.is_closed():
+            self.__listed = frozenset(self)
+        return isinstance(name, str) and name in self.__listed
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.__opened.kernel_names())
@@ -200,10 +210,9 @@ class Bundle:
     def __all_names(self) -> list[str]:
         return [*self, *self.__opened.internal_names()]
 
-    def __why_lacking(self, name: object) -> str | None:
-        return self.__opened.why_lacking(name if isinstance(name, str) and name.isprintable() else f"<{name!r}>")
-
     def __known(self, name: str) -> str:
-        if why := self.__why_lacking(name):
+        if not isinstance(name, str) or not name.isprintable():
+            raise UnknownKernel(f"the bundle {self.name!r} has no kernel {name!r}; kernels go by their names")
+        if why := self.__opened.why_lacking(name):
             raise UnknownKernel(why)
         return name

@@ -74,7 +74,9 @@ def describe_label(given: object) -> tuple[object, str | None, str]:
     if not isinstance(given, type) and getattr(given, "shape", None) == () and hasattr(given, "item"):
         given = given.item()
     plain: Any = next((kind for kind in _KINDS if isinstance(given, kind)), None)
-    value = given if plain is None else str.__str__(given) if isinstance(given, str) else plain(given)
+    value: Any = given if plain is None else str.__str__(given) if isinstance(given, str) else plain(given)
+    if plain is None and hasattr(type(value), "as_integer_ratio") and float(value) == value:  # A Fraction or a Decimal.
+        value = float(value)
     return value, dtypes.canonical(given), repr(given)
 
 

@@ -193,9 +193,11 @@ static PyObject *launch(bound_call *call) {
     raise_status(rtcb_blame_variant(status, &call->core));
     failure = own(call, take_error());
   }
+  /* Whatever comes of the call, since some of it may have been queued. */
+  if (mark_written(call)) failure = own(call, take_error());
   if (pending && !own(call, PyObject_CallMethodObjArgs((PyObject *)call->launcher, names._after, pending, NULL))) return NULL;
   if (failure) PyErr_SetObject((PyObject *)Py_TYPE(failure), failure);
-  return failure || mark_written(call) ? NULL : results(call);
+  return failure ? NULL : results(call);
 }
 
 static PyObject *indirectly(const bound_call *call, int is_dry) {
