@@ -4,9 +4,10 @@ import re
 
 import pytest
 
+from rtcbuild.binaries.targets import refusal
 from rtcbuild.bundles.coverage import gpu_for
 from rtcbuild.bundles.lookup import usable
-from rtcbuild.runtime.targets import Target, parse_capability, parse_targets, refusal
+from rtcbuild.runtime.targets import Target, parse_capability, parse_targets
 from tests.bundles.samples import image
 from tests.support.projects import REPOSITORY
 

@@ -14,6 +14,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from rtcbuild import lower
+from rtcbuild.binaries.targets import refusal
 from rtcbuild.builder import checks, images, messages
 from rtcbuild.builder.cache import open_cache
 from rtcbuild.builder.compiling import CompileContext, Compiled, compile_units
@@ -32,7 +33,7 @@ from rtcbuild.plan import NO_TARGET, Variant, plan, variant
 from rtcbuild.runtime.bundle import Bundle
 from rtcbuild.runtime.errors import ArgumentError, CompileError, Error, SpecError
 from rtcbuild.runtime.records import Image, KernelRecord
-from rtcbuild.runtime.targets import Target, parse_capability, refusal
+from rtcbuild.runtime.targets import Target, parse_capability
 from rtcbuild.spec import spec_from_source
 from rtcbuild.spec.model import Choice, Kernel, Label, Spec
 from rtcbuild.tuning import apply_tuning, tuning_path

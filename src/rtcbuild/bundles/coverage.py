@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from rtcbuild.binaries.targets import refusal
 from rtcbuild.bundles.contents import Contents, StoredKernel
 from rtcbuild.runtime.calls import matches
 from rtcbuild.runtime.operations import check_step, sequences_of
 from rtcbuild.runtime.records import Image, KernelRecord, Label, variant_name
-from rtcbuild.runtime.targets import Target, describe_capability, parse_capability, refusal
+from rtcbuild.runtime.targets import Target, describe_capability, parse_capability
 
 if TYPE_CHECKING:
     from rtcbuild.runtime.targets import Capability

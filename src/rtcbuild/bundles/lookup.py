@@ -9,12 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
+from rtcbuild.binaries.targets import refusal
 from rtcbuild.bundles.store import Store
 from rtcbuild.runtime.calls import label_of, listing, matches
 from rtcbuild.runtime.errors import ArgumentError, NoImageError
 from rtcbuild.runtime.operations import check_step, sequences_of
 from rtcbuild.runtime.records import AxisRecord, Image, KernelRecord, Label, variant_name
-from rtcbuild.runtime.targets import Capability, Target, describe_capability, refusal
+from rtcbuild.runtime.targets import Capability, Target, describe_capability
 
 
 def image_refusal(image: Image, capability: Capability, driver: tuple[int, int] | None) -> str | None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import rtcbuild
+from rtcbuild.binaries.targets import refusal
 from rtcbuild.builder.options import BuildOptions
 from rtcbuild.builder.seams import Listener
 from rtcbuild.building import build_with
@@ -24,7 +25,7 @@ from rtcbuild.plan.groups import Group, groups
 from rtcbuild.runtime.bundle import UnknownKernel
 from rtcbuild.runtime.errors import NoImageError
 from rtcbuild.runtime.records import Image, variant_name
-from rtcbuild.runtime.targets import Target, describe_capability, refusal
+from rtcbuild.runtime.targets import Target, describe_capability
 from rtcbuild.spec.messages import error, quote
 from rtcbuild.spec.model import Kernel, Spec, Struct, Test
 from rtcbuild.spec.steps import reached_from

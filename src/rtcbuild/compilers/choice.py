@@ -37,7 +37,7 @@ class InstalledCompilers:
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _SeenCompiler:
     """A compiler that has been seen but not yet loaded or run, which takes tens of milliseconds."""
 
     name: str
@@ -150,9 +150,9 @@ def _reader(search_state: tuple[str | None, ...]) -> Compiler:
 
 
 @functools.lru_cache(maxsize=16)
-def _candidates(kind: str, search_state: tuple[str | None, ...]) -> list[_Candidate]:
-    def candidate(major: int | None, describe: Callable[..., Compiler], path: Path, *more: object) -> _Candidate:
-        return _Candidate(kind, major, path, functools.cache(lambda: describe(path, *more)))
+def _candidates(kind: str, search_state: tuple[str | None, ...]) -> list[_SeenCompiler]:
+    def candidate(major: int | None, describe: Callable[..., Compiler], path: Path, *more: object) -> _SeenCompiler:
+        return _SeenCompiler(kind, major, path, functools.cache(lambda: describe(path, *more)))
 
     if kind == "hiprtc":
         return [candidate(None, discovery.describe_hiprtc, path) for path in discovery.hiprtc_libraries(rocm_roots())]

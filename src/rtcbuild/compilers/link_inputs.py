@@ -11,10 +11,11 @@ from pathlib import Path
 
 from rtcbuild.binaries import containers, images
 from rtcbuild.binaries.images import BinaryError, StoredImage
+from rtcbuild.binaries.targets import refusal
 from rtcbuild.compilers import ptx
 from rtcbuild.compilers.diagnostics import CompileFailure
 from rtcbuild.compilers.elf import check_whole, read_elf
-from rtcbuild.runtime.targets import Target, refusal
+from rtcbuild.runtime.targets import Target
 
 _RELOCATABLE_SECTION = "__nv_relfatbin"
 _DEVICE_RUNTIME = re.compile(rb"__cudaCDP\w+")

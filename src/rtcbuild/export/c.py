@@ -14,7 +14,7 @@ from rtcbuild.bundles.verify import verify
 from rtcbuild.bundles.writer import write_bundle
 from rtcbuild.export.c_api import CArgument, CFunction, functions_of
 from rtcbuild.export.c_core import MARK, header_parts, joined_core, preamble, write_files
-from rtcbuild.export.c_text import Names, comment, data, identifier, string
+from rtcbuild.export.c_text import Identifiers, comment, data, identifier, string
 from rtcbuild.runtime.errors import BundleError, SpecError
 
 _EMBEDDED = Path(__file__).with_name("embedded.c")
@@ -37,7 +37,7 @@ def c_files(bundle: object, prefix: str | None = None, *, compress: bool = False
         if contents.shard:
             raise BundleError(f"{file.where} is one shard of a build; merge the shards, and export the result")
         prefix = _checked(identifier(file.name).strip("_") if prefix is None else prefix)
-        names = Names([f"{prefix}_error", f"{prefix}_preload"])
+        names = Identifiers([f"{prefix}_error", f"{prefix}_preload"])
         functions = functions_of(contents, prefix, names)
         symbols = _symbols(functions, names)
         origin = comment(f"{MARK}c` {__version__} from the bundle {file.name!r}. Changes are lost at the next export.")
@@ -55,7 +55,7 @@ def _unpacked(contents: Contents) -> bytes:
         return Path(folder, "unpacked").read_bytes()
 
 
-def _symbols(functions: Sequence[CFunction], names: Names) -> dict[str, str]:
+def _symbols(functions: Sequence[CFunction], names: Identifiers) -> dict[str, str]:
     """Give each function a symbol that changes with what its parameters, options and enumerators stand for.
 
     A program that was compiled for another call then fails to link or load, where it would otherwise be misread.
@@ -179,7 +179,7 @@ def _source(prefix: str, functions: Sequence[CFunction]) -> Iterator[str]:
             yield from _definitions(function, number, only_shapes=True)
 
 
-def _runtime(prefix: str, count: int, embedded: bytes, is_packed: bool, names: Names) -> Iterator[str]:
+def _runtime(prefix: str, count: int, embedded: bytes, is_packed: bool, names: Identifiers) -> Iterator[str]:
     yield f"#define RTCB_EMBEDDED_KERNELS {max(count, 1)}\n#define RTCB_EMBEDDED_UNPACKED {not is_packed:d}"
     yield f"static const char rtcb_embedded[] =\n{data(embedded)};"
     # The typed names are all defined by now. Neither the core nor a system header may declare one of them again.

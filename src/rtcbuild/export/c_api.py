@@ -9,7 +9,7 @@ from typing import Any
 
 from rtcbuild.bundles.contents import Contents, StoredKernel
 from rtcbuild.bundles.lookup import alternatives_of
-from rtcbuild.export.c_text import Names, identifier, string
+from rtcbuild.export.c_text import Identifiers, identifier, string
 from rtcbuild.lower.assembler import OPS
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.calls import Call
@@ -93,7 +93,7 @@ class CFunction:
         return [argument for argument in self.arguments if not argument.required]
 
 
-def functions_of(contents: Contents, prefix: str, names: Names) -> list[CFunction]:
+def functions_of(contents: Contents, prefix: str, names: Identifiers) -> list[CFunction]:
     """`names` has the file's identifiers. Kernels get the first pick, then what is named after them, then arguments."""
     listed = {name: kernel for name, kernel in contents.kernels.items() if not kernel.is_internal}
     own = {name: names.add(f"{prefix}_{name}") for name in listed}
@@ -108,12 +108,12 @@ def functions_of(contents: Contents, prefix: str, names: Names) -> list[CFunctio
     return [replace(function, arguments=_named(function.arguments, names)) for function in functions]
 
 
-def _named(arguments: Sequence[CArgument], outer: Names) -> list[CArgument]:
-    scope = Names(_FIXED_NAMES, outer)
+def _named(arguments: Sequence[CArgument], outer: Identifiers) -> list[CArgument]:
+    scope = Identifiers(_FIXED_NAMES, outer)
     return [replace(argument, c_name=scope.add(argument.name)) for argument in arguments]
 
 
-def _arguments(alternatives: Sequence[StoredKernel], stem: str, names: Names) -> Iterator[CArgument]:
+def _arguments(alternatives: Sequence[StoredKernel], stem: str, names: Identifiers) -> Iterator[CArgument]:
     """The alternatives of a `one_of` differ only in their axes, and its function has those of them all."""
     calls = [Call(kernel.record) for kernel in alternatives]
     slots: dict[str, Mapping[str, Any]] = {}
@@ -160,7 +160,7 @@ def _number_type(found: set[str]) -> str:
     return types.pop() if len(types) == 1 else "rtcbuild_number"
 
 
-def _axis(axes: Sequence[AxisRecord], required: bool, stem: str, names: Names) -> CArgument:
+def _axis(axes: Sequence[AxisRecord], required: bool, stem: str, names: Identifiers) -> CArgument:
     name = axes[0].name
     labels = {repr(label): label for axis in axes for label in axis.labels}
     argument = CArgument(name, name, "LABEL", "int64_t", required)

@@ -32,10 +32,10 @@ _LEADING_ZEROS = re.compile(r"\\(?:00([0-7])|0([0-7]{2}))(?![0-7])")
 _LINE_BYTES = 100
 
 
-class Names:
+class Identifiers:
     """The identifiers of one scope, which hide none of an outer one."""
 
-    def __init__(self, taken: Iterable[str] = (), outer: Names | None = None) -> None:
+    def __init__(self, taken: Iterable[str] = (), outer: Identifiers | None = None) -> None:
         self.taken = set(taken)
         self._outer = outer.taken if outer else set()
 

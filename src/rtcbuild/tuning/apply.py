@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rtcbuild.binaries.targets import refusal
 from rtcbuild.plan import Variant, plan
 from rtcbuild.plan.groups import Group, groups
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.records import variant_name
-from rtcbuild.runtime.targets import Target, parse_capability, refusal
+from rtcbuild.runtime.targets import Target, parse_capability
 from rtcbuild.spec.messages import listing
 from rtcbuild.spec.model import Kernel, Label, Spec
 from rtcbuild.spec.scoping import Names

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from rtcbuild.binaries.targets import refusal
 from rtcbuild.lower import Interface
-from rtcbuild.runtime.targets import Target, parse_capability, refusal
+from rtcbuild.runtime.targets import Target, parse_capability
 from rtcbuild.spec.messages import quote, suggestion
 from rtcbuild.spec.model import Kernel, Label
 from rtcbuild.tuning.results import Result, Winner, within

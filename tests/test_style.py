@@ -1,0 +1,14 @@
+"""What keeps the source easy to read, where no linter holds it."""
+
+import ast
+from collections import Counter
+
+from tests.support.projects import REPOSITORY
+
+PACKAGE = REPOSITORY / "src" / "rtcbuild"
+
+
+def test_no_class_name_is_used_twice():
+    modules = [ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py")]
+    names = Counter(node.name for module in modules for node in ast.walk(module) if isinstance(node, ast.ClassDef))
+    assert {name for name, count in names.items() if count > 1} <= {"Kernel"}  # The spec's, and the one that is called.
