@@ -207,6 +207,7 @@ typedef struct { int target, source, offset; rtcb_value number; } rtcb_feed;
 typedef struct rtcb_wiring {
   const rtcb_feed *feeds;
   size_t feed_count;
+  const rtcb_program *select; /* The kernel's, less the checks that the operation has made. */
   rtcb_pins pins;
   int lacks_label; /* One of those labels is not the kernel's. */
 } rtcb_wiring;

@@ -152,7 +152,7 @@ static rtcb_status try_alternative(rtcb_call *call, rtcb_binding *binding, size_
   for (int i = 0; i < kernel->axis_count; i++) call->keys[i] = 0;
   for (size_t i = 0; i < kernel->extents->length; i++) call->extents[i] = 0;
   rtcb_status status = binding->bind(binding, call, position);
-  if (!status) status = rtcb_interpret(call, kernel->select);
+  if (!status) status = rtcb_interpret(call, call->parent ? call->wiring->select : kernel->select);
   if (!status) status = find_call_group(call, kernel, binding->target);
   if (status == RTCB_BAD_ARGUMENT) return pass_over(call, NULL, status);
   return status ? status : try_variants(call, binding);

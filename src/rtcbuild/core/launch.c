@@ -15,6 +15,12 @@ typedef struct {
 
 static rtcb_status checked(const char *what, int code) { return rtcb_check(RTCB_BAD_LAUNCH, what, code); }
 
+static int has_planned_arrays(const rtcb_call *call) {
+  int found = call->planning >= 0;
+  for (int i = 0; !found && i < rtcb_step_count(call); i++) found = call->steps->calls[i]->planning >= 0;
+  return found;
+}
+
 static rtcb_status provide_scratch(rtcb_call *call, progress *so_far) {
   const uint64_t bytes = rtcb_place_scratch(call, call->scratch);
   if (!bytes || call->scratch) return RTCB_OK;
@@ -184,7 +190,7 @@ static rtcb_status launch_in_context(rtcb_call *call, progress *so_far) {
   so_far->capturing = rtcb_is_capturing(call->stream);
   so_far->waits = rtcb_driver.sync && !so_far->capturing;
   if (so_far->waits) RTCB_TRY(checked("this kernel was not launched: earlier work on the GPU", rtcb_driver.synchronize()));
-  if (call->planning >= 0 || step_count) RTCB_TRY(provide_scratch(call, so_far));
+  if (has_planned_arrays(call)) RTCB_TRY(provide_scratch(call, so_far));
   RTCB_TRY(pack_addresses(call));
   for (int i = 0; i < step_count; i++) {
     rtcb_call *step = call->steps->calls[i];

@@ -72,6 +72,7 @@ static rtcb_status read_step_alternative(const rtcbuild_kernel *owner, const rtc
       axes->type != RTCB_JSON_OBJECT) {
     return RTCB_MALFORMED(owner, "a step");
   }
+  RTCB_TRY(rtcb_read_program(*kernel, rtcb_field(stored, "select"), 1, &wiring->select));
   rtcb_feed *items = rtcb_allocate(arena, feeds->length, sizeof *items);
   if (!items) return RTCB_BAD_BUNDLE;
   wiring->feeds = items;

@@ -146,7 +146,8 @@ def _scalar_dtypes(alternatives: Sequence[StoredKernel], calls: Sequence[Call]) 
     """Return the dtypes that each scalar is packed as, in any image."""
     found: dict[str, set[str]] = {}
     for kernel, call in zip(alternatives, calls, strict=True):
-        for program in {image._program for image in kernel.images}:
+        of_steps = (sequence["program"] for sequence in kernel.record.steps.get("sequences", ()))
+        for program in {*of_steps, *(image._program for image in kernel.images)}:
             for op, _, *operands in json.loads(program)[1]:
                 if op == OPS["PACK_SCALAR"][0]:
                     found.setdefault(call.names[operands[0]], set()).add(dtypes.NAMES[operands[1]])

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from rtcbuild.lower.assembler import Operand
-from rtcbuild.lower.interface import Number, is_open, keys_of
+from rtcbuild.lower.interface import Interface, Number, is_given, is_open, keys_of
 from rtcbuild.lower.reals import RealExpressions, bits_of
+from rtcbuild.lower.shortening import KnownSlot, shortened
 from rtcbuild.lower.wiring import Callee, WiredStep
 from rtcbuild.runtime import dtypes
-from rtcbuild.runtime.instructions import ABSENT, COMPLEX, INTEGER, REAL, UNSIGNED
+from rtcbuild.runtime.instructions import ABSENT, ARRAY, COMPLEX, INTEGER, NUMBER, REAL, UNSIGNED
 from rtcbuild.spec import expressions
 from rtcbuild.spec.axes import find_choice
 from rtcbuild.spec.messages import error, listing, quote, suggestion
@@ -67,7 +68,29 @@ class Feeder:
         if Feed(kind=INTEGER, bits=_NO_KEY) in (feeds.get(list(callee.slots).index(name)) for name in axes):
             return None
         stored = [[position, *feed] for position, feed in feeds.items()]
-        return {"kernel": callee.kernel.name, "axes": labels, "feeds": stored}
+        slots = [self._known(given.get(name), feeds.get(position)) for position, name in enumerate(callee.slots)]
+        select = shortened(callee.record.call["select"], slots, self._wired.step.at)
+        return {"kernel": callee.kernel.name, "axes": labels, "feeds": stored, "select": select}
+
+    def _known(self, value: StepValue | None, feed: Feed | None) -> KnownSlot:
+        """Return what the operation's own checks have settled about a value."""
+        if value is None or feed is None:
+            return KnownSlot()
+        if not value.array:
+            is_constant = feed.source < 0 and feed.offset < 0
+            return KnownSlot(feed.kind if feed.source < 0 else ABSENT | NUMBER, feed.bits if is_constant else None)
+        interface, array = self._interface, self._interface.arrays[value.array]
+        dims = array.dims if value.dims is None else value.dims
+        if any(dim.starred and not _has_one_shape(interface, dim.size.text) for dim in dims or ()):
+            dims = None
+        may_alias = array.alias or any(array.name in other.alias for other in interface.arrays.values())
+        return KnownSlot(
+            kinds=ARRAY | ABSENT * array.optional,
+            dtype=dtypes.CODES[self._values.dtype(array.dtype)],
+            is_contiguous=not array.strided or value.dims is not None,
+            dims=None if dims is None else tuple("*" * dim.starred + dim.size.text for dim in dims),
+            memory=None if may_alias else array.name,
+        )
 
     def _number(self, slot: Mapping[str, Any], expr: Expr) -> Feed:
         values, interface = self._values, self._interface
@@ -152,6 +175,12 @@ class Feeder:
         labels = listing(dict.fromkeys(label for axis in self._axes(name) for label in axis.labels))
         message = f"{self._wired.name} takes only {labels} for '{name}', and {quote(text)} is something else here"
         self._code.check("WHEN", listed, message)
+
+
+def _has_one_shape(interface: Interface, name: str) -> bool:
+    """Say whether a starred group is alike in all arrays, as it is if one that every call passes gives it."""
+    starred = [place for place in interface.binders(name) if place.dim.starred]
+    return bool(starred) and is_given(starred[0].array)
 
 
 def _choice(axis: Axis, value: Value) -> Choice | None:

@@ -73,7 +73,8 @@ def lower_image(
         code.emit("STOP_IF_EMPTY")
     check(values, "WHEN", (one for one in whens if not is_late(one)))
     for array in interface.passed:
-        _check_alignment(values, array, parameters)
+        if array.align or not kernel.steps:  # Steps check what their own pointers need.
+            _check_alignment(values, array, parameters)
     plan_arrays(values, (array for array in planned if array.role == "scratch" and array not in late))
 
     block_threads: int | None

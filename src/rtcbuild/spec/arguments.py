@@ -85,7 +85,10 @@ def with_special_types(kernel: Kernel) -> Kernel:
 
 def _check_records(array: Array, kernel: Kernel) -> None:
     for is_wrong, advice in (
-        (array in kernel.inputs, "takes its type from the parameter that it fills; move it to 'args'"),
+        (
+            array in kernel.inputs,
+            "takes its type from a parameter; move it to 'args', or for 'steps' declare uint8[n, size]",
+        ),
         (array.dims is None, "needs sizes; for any shape write struct[*n]"),
         (array.strided, "must be contiguous; remove 'strided'"),
         (array.reinterpret, "has the parameter's own type; remove 'reinterpret'"),
