@@ -91,7 +91,8 @@ static rtcb_status bind_array(rtcb_value *value, const char *name, const rtcbuil
   if (array->rank < 0 || array->rank > RTCBUILD_MAX_RANK) {
     return BAD_ARGUMENT("'%s' has rank %d, and must have from 0 to %d", name, array->rank, RTCBUILD_MAX_RANK);
   }
-  if (!rtcb_set_array(value, (uintptr_t)array->data, (int)array->dtype - 1, array->rank, array->shape, array->strides)) {
+  if (!rtcb_set_array(value, (uintptr_t)array->data, (int)array->dtype - 1, array->rank, array->shape,
+                      array->strides)) {
     return BAD_ARGUMENT("'%s' has a negative size, or sizes or strides beyond any memory", name);
   }
   return value->count && !array->data ? BAD_ARGUMENT("'%s' has elements, but its data is NULL", name) : RTCB_OK;
@@ -131,7 +132,9 @@ static rtcb_label label_of(const rtcbuild_argument *argument, number_text *room)
     const int length = snprintf(room->text, sizeof room->text, "%" PRIu64, (uint64_t)number->integer);
     return (rtcb_label){.value = {.type = RTCB_JSON_HUGE, .length = (uint32_t)length, .text = room->text}};
   }
-  if (argument->kind != RTCBUILD_ARG_NO_LABEL && argument->kind != RTCBUILD_ARG_DTYPE) return (rtcb_label){.shown = "no label"};
+  if (argument->kind != RTCBUILD_ARG_NO_LABEL && argument->kind != RTCBUILD_ARG_DTYPE) {
+    return (rtcb_label){.shown = "no label"};
+  }
   const int64_t stray = argument->kind == RTCBUILD_ARG_DTYPE ? (int)argument->as.dtype : number->integer;
   snprintf(room->text, sizeof room->text, "%" PRId64, stray);
   return (rtcb_label){.shown = room->text};
@@ -177,11 +180,14 @@ static rtcb_status bind_slot(const c_binding *self, rtcb_call *call, int positio
       return value->address ? RTCB_OK : BAD_ARGUMENT("'%s' is NULL, and must be a struct", slot->name);
     case RTCBUILD_ARG_SHAPE:
       if (!self->only_shapes || slot->kind != RTCB_SLOT_OUTPUT) {
-        return BAD_ARGUMENT("'%s' is an rtcbuild_shape_arg, which is only for an output of rtcbuild_shapes", slot->name);
+        return BAD_ARGUMENT("'%s' is an rtcbuild_shape_arg, which is only for an output of rtcbuild_shapes",
+                            slot->name);
       }
       if (argument->as.shape) value->kind = RTCB_WANTED;
       return RTCB_OK;
-    default: return BAD_ARGUMENT("'%s' is given as a label, and is no axis. The call is %s", slot->name, call->kernel->signature);
+    default:
+      return BAD_ARGUMENT("'%s' is given as a label, and is no axis. The call is %s", slot->name,
+                          call->kernel->signature);
   }
 }
 
@@ -332,7 +338,8 @@ static rtcb_status describe_image(const rtcb_variant *variant, const rtcb_image 
   return rtcb_remember(kernel->bundle, make_variant_name, &variant, sizeof variant, &out->variant);
 }
 
-static rtcb_status read_capability(const rtcbuild_kernel *kernel, const char *text, int driver, rtcb_capability *capability) {
+static rtcb_status read_capability(const rtcbuild_kernel *kernel, const char *text, int driver,
+                                   rtcb_capability *capability) {
   RTCB_TRY(check_given(kernel, "kernel"));
   RTCB_TRY(check_given(text, "capability"));
   return rtcb_parse_capability(text, driver, capability);

@@ -28,7 +28,9 @@ int rtcb_set_array(rtcb_value *value, uint64_t address, int dtype, int rank, con
   }
   for (int i = 0; i < rank && !dense && !empty; i++) {
     if (shape[i] == 1) continue;
-    if (__builtin_mul_overflow(strides[i], shape[i], &reach) || reach < -most_elements || reach > most_elements) return 0;
+    if (__builtin_mul_overflow(strides[i], shape[i], &reach) || reach < -most_elements || reach > most_elements) {
+      return 0;
+    }
     span += magnitude(reach);
     if (span > most_elements) return 0;
   }

@@ -188,7 +188,8 @@ const char *rtcb_validate(const rtcb_program *program, int slot_count, int is_se
 
 /* driver.c. Devices are opened once, and last for the life of the process. */
 
-/* What decides which images run: a real device, or one that a lookup asks about. It has no padding, to serve as a key. */
+/* What decides which images run: a real device, or one that a lookup asks about. It has no padding, to serve as
+ * a key. */
 typedef struct {
   char name[32]; /* "9.0" or "gfx942", and then zeros. */
   int cc;        /* 90 for 9.0, and -1 for AMD. */
@@ -256,7 +257,7 @@ typedef struct rtcb_call {
   int overrides; /* Which parts of `geometry` the caller gave. */
   rtcb_geometry geometry;
   /* The binding may set these between planning and launching. */
-  uint64_t scratch;     /* 0, or memory that the binding owns and orders on the stream, to use in place of the driver's. */
+  uint64_t scratch; /* 0, or memory that the binding owns and orders on the stream, to use in place of the driver's. */
   uint64_t guard_bytes; /* Left unused before and after each scratch array. */
   /* NULL, or told before (0) and after (1) each step that launches. A failure ends the call there. */
   rtcb_status (*watch)(void *context, struct rtcb_call *step, int is_done);
@@ -267,7 +268,8 @@ typedef struct rtcb_call {
   const struct rtcb_call *parent;
   const struct rtcb_step *step;
   const struct rtcb_wiring *wiring;
-  /* From the select program: the choice on each axis, 0 on a tune axis that is free; and the sizes that tuning goes by. */
+  /* From the select program: the choice on each axis, 0 on a tune axis that is free; and the sizes that tuning
+   * goes by. */
   int64_t keys[RTCB_MAX_KEYS], extents[RTCB_MAX_KEYS];
   /* What was chosen. */
   const rtcbuild_kernel *kernel;
@@ -323,8 +325,8 @@ void rtcb_forget_plan(rtcb_call *call, int sizes_used);
 rtcb_status rtcb_interpret(rtcb_call *call, const rtcb_program *program);
 
 /* message.c: makes the reason from an instruction's text. `written` registers can be read. Returns `status`. */
-rtcb_status rtcb_word(rtcb_status status, const rtcb_call *call, const char *text, const int64_t *registers, int written,
-                      const char *detail);
+rtcb_status rtcb_word(rtcb_status status, const rtcb_call *call, const char *text, const int64_t *registers,
+                      int written, const char *detail);
 void rtcb_add_value(const rtcb_value *value);
 
 /* fit.c */
@@ -352,8 +354,8 @@ rtcb_status rtcb_hold_variables(rtcb_module *module, void *stream, int capturing
 int rtcb_release_variables(rtcb_module *module, void *stream, int capturing);
 int rtcb_find_variable(const rtcb_module *module, const char *symbol, uint64_t *address, size_t *bytes);
 /* Copies from `host`, or else from `source` on the device. What that does not cover is cleared. */
-rtcb_status rtcb_set_variable(const rtcb_call *call, int capturing, const char *symbol, const void *host, uint64_t source,
-                              size_t bytes);
+rtcb_status rtcb_set_variable(const rtcb_call *call, int capturing, const char *symbol, const void *host,
+                              uint64_t source, size_t bytes);
 void rtcb_forget_captures(rtcb_module *module);
 
 #endif

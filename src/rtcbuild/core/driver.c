@@ -47,7 +47,8 @@ static _Atomic(rtcb_device *) devices[RTCB_MAX_DEVICES];
 
 static rtcb_status check_not_forked(void) {
   if (!rtcb_driver.forked) return RTCB_OK;
-  return rtcb_fail(RTCB_BAD_DRIVER, "this process was forked after its parent had used the GPU, and the driver does not "
+  return rtcb_fail(RTCB_BAD_DRIVER,
+                   "this process was forked after its parent had used the GPU, and the driver does not "
                    "work in such a child. Start workers with spawn: multiprocessing.get_context(\"spawn\")");
 }
 
@@ -64,7 +65,9 @@ static void *open_hip(void) {
   void *library = NULL;
   /* First one that is loaded already: PyTorch brings its own, and another would not know its memory or streams. */
   for (int only_if_loaded = 1; only_if_loaded >= 0; only_if_loaded--) {
-    for (size_t i = 0; !library && i < sizeof names / sizeof *names; i++) library = rtcb_open_library(names[i], only_if_loaded);
+    for (size_t i = 0; !library && i < sizeof names / sizeof *names; i++) {
+      library = rtcb_open_library(names[i], only_if_loaded);
+    }
   }
   return library;
 }
@@ -78,8 +81,10 @@ static void *open_driver_library(void) {
     rtcb_fail(RTCB_BAD_DRIVER, "cannot open the driver that RTCBUILD_DRIVER names: %s", rtcb_library_error());
     return NULL;
   }
-  rtcb_fail(RTCB_BAD_DRIVER, "no GPU driver was found (%s). Launching needs NVIDIA's driver, or AMD's HIP runtime: install "
-            "it, pass the GPU into the container, or name the library in RTCBUILD_DRIVER", rtcb_library_error());
+  rtcb_fail(RTCB_BAD_DRIVER,
+            "no GPU driver was found (%s). Launching needs NVIDIA's driver, or AMD's HIP runtime: install "
+            "it, pass the GPU into the container, or name the library in RTCBUILD_DRIVER",
+            rtcb_library_error());
   return open_hip();
 }
 
@@ -215,7 +220,8 @@ void *rtcb_scratch_pool(const rtcb_device *device) {
   const int index = device->index;
   if (atomic_load(&tried[index])) return pools[index];
   rtcb_acquire(&opening);
-  if (!atomic_load(&tried[index]) && rtcb_driver.pool_create && rtcb_driver.pool_set_attribute && rtcb_driver.pool_allocate) {
+  if (!atomic_load(&tried[index]) && rtcb_driver.pool_create && rtcb_driver.pool_set_attribute &&
+      rtcb_driver.pool_allocate) {
     const rtcb_pool_properties properties = {POOL_PINNED, 0, POOL_ON_DEVICE, device->handle, {0}};
     uint64_t kept_bytes = 64 << 20;
     const int mode = rtcb_swap_capture_mode(RTCB_CAPTURE_RELAXED);

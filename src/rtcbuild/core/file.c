@@ -24,7 +24,9 @@ static void make_crc_tables(uint32_t tables[8][256]) {
     tables[0][byte] = crc;
   }
   for (int i = 1; i < 8; i++) {
-    for (int byte = 0; byte < 256; byte++) tables[i][byte] = tables[i - 1][byte] >> 8 ^ tables[0][tables[i - 1][byte] & 255];
+    for (int byte = 0; byte < 256; byte++) {
+      tables[i][byte] = tables[i - 1][byte] >> 8 ^ tables[0][tables[i - 1][byte] & 255];
+    }
   }
 }
 
@@ -61,7 +63,9 @@ rtcb_status rtcb_check_open(const rtcbuild_bundle *bundle) {
 
 static rtcb_status unreadable_if(const rtcbuild_bundle *bundle, const char *why) {
   const char *path = bundle->source.path;
-  if (why == rtcb_no_such_file) return rtcb_fail(RTCB_BAD_BUNDLE, "%s: no such bundle; `rtcbuild build` writes one", path);
+  if (why == rtcb_no_such_file) {
+    return rtcb_fail(RTCB_BAD_BUNDLE, "%s: no such bundle; `rtcbuild build` writes one", path);
+  }
   return why ? rtcb_fail(RTCB_BAD_BUNDLE, "cannot read %s: %s", path, why) : RTCB_OK;
 }
 
@@ -85,8 +89,8 @@ static rtcb_status read_checked(const rtcbuild_bundle *bundle, const rtcb_refere
 }
 
 /* Unpacks the first `wanted` bytes into `out`, which has room for one more. That one shows up a decompression bomb. */
-static rtcb_status unpack(const rtcbuild_bundle *bundle, const rtcb_reference *reference, const char *what, int64_t wanted,
-                          char *out) {
+static rtcb_status unpack(const rtcbuild_bundle *bundle, const rtcb_reference *reference, const char *what,
+                          int64_t wanted, char *out) {
   const rtcbuild_source *source = &bundle->source;
   const int is_whole = wanted == reference->unpacked_size;
   rtcb_arena temporary = {NULL};
@@ -94,12 +98,17 @@ static rtcb_status unpack(const rtcbuild_bundle *bundle, const rtcb_reference *r
   bool ended = false;
   int64_t count = 0;
   const rtcb_status status = read_checked(bundle, reference, what, &temporary, &stored);
-  if (!status) count = source->unpack(source->context, stored, (size_t)reference->size, out, (size_t)wanted + is_whole, &ended);
+  if (!status) {
+    count = source->unpack(source->context, stored, (size_t)reference->size, out, (size_t)wanted + is_whole, &ended);
+  }
   rtcb_free_arena(&temporary);
   if (status) return status;
   if (count < 0) return RTCB_DAMAGED(bundle, "%s cannot be unpacked", what);
-  if (count > wanted) return RTCB_DAMAGED(bundle, "%s inflates past its recorded size of %" PRId64 " bytes", what, wanted);
-  return count < wanted || (is_whole && !ended) ? RTCB_DAMAGED(bundle, "%s does not have its recorded size", what) : RTCB_OK;
+  if (count > wanted) {
+    return RTCB_DAMAGED(bundle, "%s inflates past its recorded size of %" PRId64 " bytes", what, wanted);
+  }
+  if (count == wanted && (ended || !is_whole)) return RTCB_OK;
+  return RTCB_DAMAGED(bundle, "%s does not have its recorded size", what);
 }
 
 static rtcb_status check_limit(const rtcbuild_bundle *bundle, const char *what, int64_t size, int limit) {
@@ -107,14 +116,15 @@ static rtcb_status check_limit(const rtcbuild_bundle *bundle, const char *what, 
   return RTCB_DAMAGED(bundle, "%s claims %" PRId64 " bytes, and the limit is %d", what, size, limit);
 }
 
-static rtcb_status parse_object(const rtcbuild_bundle *bundle, const char *what, rtcb_arena *arena, char *text, size_t size,
-                                const rtcb_json **object) {
+static rtcb_status parse_object(const rtcbuild_bundle *bundle, const char *what, rtcb_arena *arena, char *text,
+                                size_t size, const rtcb_json **object) {
   RTCB_TRY(rtcb_parse_json(arena, text, size, object));
   if ((*object)->type == RTCB_JSON_OBJECT) return RTCB_OK;
   return RTCB_DAMAGED(bundle, "%s is not a JSON object within the format's limits", what);
 }
 
-rtcb_status rtcb_read_reference(const rtcbuild_bundle *bundle, const rtcb_json *stored, const char *what, rtcb_reference *out) {
+rtcb_status rtcb_read_reference(const rtcbuild_bundle *bundle, const rtcb_json *stored, const char *what,
+                                rtcb_reference *out) {
   int64_t fields[4];
   if (!rtcb_read_counts(stored, 4, fields) || fields[0] < HEADER_BYTES || fields[0] > bundle->size - fields[1]) {
     return RTCB_DAMAGED(bundle, "%s is not in the file", what);
@@ -134,7 +144,8 @@ rtcb_status rtcb_read_object(rtcbuild_bundle *bundle, const rtcb_json *stored, c
   return parse_object(bundle, what, arena, text, (size_t)reference.unpacked_size, object);
 }
 
-rtcb_status rtcb_ask(rtcbuild_bundle *bundle, const rtcb_question *question, rtcb_arena *arena, const rtcb_json **answer) {
+rtcb_status rtcb_ask(rtcbuild_bundle *bundle, const rtcb_question *question, rtcb_arena *arena,
+                     const rtcb_json **answer) {
   char *text;
   size_t size;
   RTCB_TRY(rtcb_check_open(bundle));
@@ -165,7 +176,8 @@ static rtcb_block *take_block(rtcbuild_bundle *bundle, const rtcb_reference *ref
   return NULL;
 }
 
-rtcb_status rtcb_read_code(rtcbuild_bundle *bundle, const rtcb_place *place, rtcb_arena *arena, char **code, size_t *size) {
+rtcb_status rtcb_read_code(rtcbuild_bundle *bundle, const rtcb_place *place, rtcb_arena *arena, char **code,
+                           size_t *size) {
   RTCB_TRY(rtcb_check_open(bundle));
   if (bundle->host) {
     const rtcb_question question = {.topic = RTCB_ASK_CODE, .number = place->start};
@@ -241,9 +253,12 @@ static rtcb_status read_header(rtcbuild_bundle *bundle, rtcb_reference *index) {
   char header[HEADER_BYTES] = {0};
   const size_t size = bundle->size < HEADER_BYTES ? (size_t)bundle->size : HEADER_BYTES;
   RTCB_TRY(read_range(bundle, 0, size, header));
-  if (!size || memcmp(header, bundle_magic, size < MAGIC_BYTES ? size : MAGIC_BYTES)) return not_a_bundle(bundle, header);
+  if (!size || memcmp(header, bundle_magic, size < MAGIC_BYTES ? size : MAGIC_BYTES)) {
+    return not_a_bundle(bundle, header);
+  }
   if (size < HEADER_BYTES) return RTCB_DAMAGED(bundle, "it ends inside its header");
-  const uint64_t format = number_at(header + 8, 4), offset = number_at(header + 12, 8), bytes = number_at(header + 20, 4);
+  const uint64_t format = number_at(header + 8, 4);
+  const uint64_t offset = number_at(header + 12, 8), bytes = number_at(header + 20, 4);
   if (format > RTCB_FORMAT) {
     return rtcb_fail(RTCB_BAD_BUNDLE, "%s has bundle format %" PRIu64 ", and this rtcbuild reads up to format %d; "
                      "upgrade rtcbuild", bundle->source.path, format, RTCB_FORMAT);

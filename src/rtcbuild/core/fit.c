@@ -128,8 +128,8 @@ rtcb_status rtcb_active_blocks(rtcb_call *call, int64_t *blocks) {
   *blocks = function->active_blocks;
   rtcb_release(&function->lock);
   if (status || *blocks) return status;
-  return UNFIT("not one cluster of %" PRId64 " block(s) of %" PRId64 " threads with %" PRId64 " bytes of dynamic shared "
-               "memory is resident on %s", key[2], key[0], key[1], call->device->name);
+  return UNFIT("not one cluster of %" PRId64 " block(s) of %" PRId64 " threads with %" PRId64 " bytes of dynamic "
+               "shared memory is resident on %s", key[2], key[0], key[1], call->device->name);
 }
 
 /* The power of two that keeps the most threads resident; among equals, the one nearest to 256. */
@@ -175,7 +175,9 @@ static int fits_plainly(rtcb_call *call) {
   rtcb_geometry *geometry = &call->geometry;
   const rtcb_device *device = call->device;
   if ((call->has & ~RTCB_SHARED) != (RTCB_GRID | RTCB_BLOCK) || call->mode || call->function->cluster[0]) return 0;
-  if (rtcb_driver.is_hip || geometry->shared < 0 || geometry->shared > atomic_load(&call->function->allowed_shared)) return 0;
+  if (rtcb_driver.is_hip || geometry->shared < 0 || geometry->shared > atomic_load(&call->function->allowed_shared)) {
+    return 0;
+  }
   for (int axis = 0; axis < 3; axis++) {
     /* As unsigned numbers, sizes below 1 are too large as well. */
     if ((uint64_t)geometry->grid[axis] - 1 >= (uint64_t)device->max_grid[axis]) return 0;
@@ -209,8 +211,8 @@ rtcb_status rtcb_fit(rtcb_call *call) {
                    grid[axis] * call->geometry.block[axis], "xyz"[axis], UINT32_MAX);
     }
     if (cluster[axis] > 1 && grid[axis] % cluster[axis]) {
-      return UNFIT("the grid is %" PRId64 " blocks in %c, which is not a multiple of the cluster's %" PRId64, grid[axis],
-                   "xyz"[axis], cluster[axis]);
+      return UNFIT("the grid is %" PRId64 " blocks in %c, which is not a multiple of the cluster's %" PRId64,
+                   grid[axis], "xyz"[axis], cluster[axis]);
     }
   }
   const int cooperative = call->mode & RTCB_COOPERATIVE;

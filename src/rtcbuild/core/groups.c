@@ -91,7 +91,8 @@ rtcb_status rtcb_find_group(const rtcb_group_key *key, rtcb_group **group) {
 static rtcb_status make_answer(rtcbuild_bundle *bundle, rtcb_arena *arena, const void *key, void **value) {
   const rtcb_variant *variant = *(const rtcb_variant *const *)key;
   const rtcb_group *group = variant->group;
-  const rtcb_question question = {RTCB_ASK_IMAGES, group->key->kernel->name, group->key, variant - group->variants, NULL};
+  const rtcb_question question = {RTCB_ASK_IMAGES, group->key->kernel->name, group->key, variant - group->variants,
+                                  NULL};
   const rtcb_json *answer = NULL;
   const rtcb_status status = rtcb_ask(bundle, &question, arena, &answer);
   *value = (void *)answer;
@@ -119,8 +120,11 @@ static rtcb_status make_candidates(rtcbuild_bundle *bundle, rtcb_arena *arena, c
   for (size_t i = 0; i < candidates->count; i++) {
     rtcb_image *image = &items[i].image;
     RTCB_TRY(rtcb_read_image(wanted->kernel, &stored, i, image));
-    items[i].runs = rtcb_image_runs(image, &wanted->capability, 0) && (!*wanted->target || !strcmp(wanted->target, image->target));
-    if (items[i].runs && wanted->device) RTCB_TRY(rtcb_read_program(wanted->kernel, image->program, 0, &items[i].program));
+    items[i].runs = rtcb_image_runs(image, &wanted->capability, 0) &&
+                    (!*wanted->target || !strcmp(wanted->target, image->target));
+    if (items[i].runs && wanted->device) {
+      RTCB_TRY(rtcb_read_program(wanted->kernel, image->program, 0, &items[i].program));
+    }
   }
   return RTCB_OK;
 }
@@ -134,7 +138,9 @@ rtcb_status rtcb_best_candidate(rtcb_variant *variant, rtcb_candidate **best) {
   RTCB_TRY(rtcb_candidates_of(variant, &candidates));
   *best = NULL;
   for (rtcb_candidate *one = candidates->items; one < candidates->items + candidates->count; one++) {
-    if (one->runs && !atomic_load(&one->refusal) && (!*best || rtcb_is_better(&one->image, &(*best)->image))) *best = one;
+    if (one->runs && !atomic_load(&one->refusal) && (!*best || rtcb_is_better(&one->image, &(*best)->image))) {
+      *best = one;
+    }
   }
   atomic_store(&variant->chosen, *best);
   return RTCB_OK;

@@ -110,7 +110,9 @@ static const char *order_like(rtcb_call *call, int slot, const rtcb_value *model
   int64_t *strides = call->sizes + call->sizes_used;
   call->sizes_used += array->rank;
   rtcb_order_like(array, model, strides);
-  if (!rtcb_set_array(array, 0, before.dtype, before.rank, before.shape, strides)) return "would be too large to be ordered";
+  if (!rtcb_set_array(array, 0, before.dtype, before.rank, before.shape, strides)) {
+    return "would be too large to be ordered";
+  }
   array->flags |= before.flags & ~RTCB_DENSE;
   array->planned_from = before.planned_from;
   return NULL;
@@ -164,8 +166,8 @@ static rtcb_status refuse_underflow(const rtcb_call *call, const char *text) {
   return RTCB_BAD_ARGUMENT;
 }
 
-/* The operands of the instruction `at`. rtcb_validate has checked them, so nothing here checks a bound. Each REFUSE ends
- * its case: with the instruction's message if the condition holds, and otherwise by going on to the next. */
+/* The operands of the instruction `at`. rtcb_validate has checked them, so nothing here checks a bound. Each REFUSE
+ * ends its case: with the instruction's message if the condition holds, and otherwise by going on to the next. */
 #define A registers[at->a]
 #define B registers[at->b]
 #define C registers[at->c]
@@ -192,7 +194,9 @@ static rtcb_status run_program(rtcb_call *call, const rtcb_program *program, int
       case RTCB_OP_ADD: REFUSE_WITH(__builtin_add_overflow(A, B, result) ? overflow : NULL);
       case RTCB_OP_SUBTRACT: REFUSE_WITH(__builtin_sub_overflow(A, B, result) ? overflow : NULL);
       case RTCB_OP_MULTIPLY: REFUSE_WITH(__builtin_mul_overflow(A, B, result) ? overflow : NULL);
-      case RTCB_OP_FLOOR_DIVIDE: case RTCB_OP_MODULO: case RTCB_OP_CEIL_DIVIDE: REFUSE_WITH(divide(at->op, A, B, result));
+      case RTCB_OP_FLOOR_DIVIDE:
+      case RTCB_OP_MODULO:
+      case RTCB_OP_CEIL_DIVIDE: REFUSE_WITH(divide(at->op, A, B, result));
       case RTCB_OP_POWER: REFUSE_WITH(power(A, B, result));
       case RTCB_OP_SHIFT_LEFT: case RTCB_OP_SHIFT_RIGHT: REFUSE_WITH(shift(at->op, A, B, result));
       case RTCB_OP_BIT_AND: *result = A & B; break;
@@ -211,7 +215,9 @@ static rtcb_status run_program(rtcb_call *call, const rtcb_program *program, int
         break;
 
       case RTCB_OP_REAL: REFUSE_WITH(rtcb_read_real(SLOT, result));
-      case RTCB_OP_TO_REAL: case RTCB_OP_SQRT: case RTCB_OP_LOG2: REFUSE_WITH(rtcb_compute_real(at->op, A, A, 1, result));
+      case RTCB_OP_TO_REAL:
+      case RTCB_OP_SQRT:
+      case RTCB_OP_LOG2: REFUSE_WITH(rtcb_compute_real(at->op, A, A, 1, result));
       case RTCB_OP_EXP2: REFUSE_WITH(rtcb_compute_real(at->op, A, A, at->b, result));
       case RTCB_OP_REAL_ADD: case RTCB_OP_REAL_LESS: REFUSE_WITH(rtcb_compute_real(at->op, A, B, 1, result));
       case RTCB_OP_REAL_MULTIPLY: case RTCB_OP_REAL_DIVIDE: REFUSE_WITH(rtcb_compute_real(at->op, A, B, at->c, result));
@@ -253,7 +259,8 @@ static rtcb_status run_program(rtcb_call *call, const rtcb_program *program, int
       case RTCB_OP_CHECK_WRITABLE: REFUSE_WITH(IS_ARRAY(SLOT) ? why_not_writable(SLOT) : NULL);
       case RTCB_OP_CHECK_GROUPS:
         REFUSE_IF(IS_ARRAY(SLOT) && IS_ARRAY(OTHER_SLOT) && !same_groups(SLOT, OTHER_SLOT, at->c, at->d));
-      case RTCB_OP_CHECK_APART: REFUSE_IF(IS_ARRAY(SLOT) && IS_ARRAY(OTHER_SLOT) && !are_apart(SLOT, OTHER_SLOT, at->c));
+      case RTCB_OP_CHECK_APART:
+        REFUSE_IF(IS_ARRAY(SLOT) && IS_ARRAY(OTHER_SLOT) && !are_apart(SLOT, OTHER_SLOT, at->c));
 
       case RTCB_OP_KEY: call->keys[at->a] = B; break;
       case RTCB_OP_EXTENT: call->extents[at->a] = B; break;

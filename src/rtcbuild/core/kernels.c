@@ -119,8 +119,9 @@ static rtcb_status read_record(rtcbuild_kernel *kernel, rtcb_arena *arena) {
   kernel->one_of = rtcb_field(kernel->record, "one_of");
   kernel->tuning = rtcb_field(kernel->record, "tuning");
   kernel->extents = rtcb_field(call, "extents");
-  if (rtcb_field(kernel->record, "doc")->type != RTCB_JSON_STRING || !rtcb_is_list_of(kernel->one_of, RTCB_JSON_STRING) ||
-      !has_sound_rules(kernel->tuning) || axes->type != RTCB_JSON_LIST || axes->length > RTCB_MAX_KEYS) {
+  if (rtcb_field(kernel->record, "doc")->type != RTCB_JSON_STRING ||
+      !rtcb_is_list_of(kernel->one_of, RTCB_JSON_STRING) || !has_sound_rules(kernel->tuning) ||
+      axes->type != RTCB_JSON_LIST || axes->length > RTCB_MAX_KEYS) {
     return RTCB_MALFORMED(kernel, "its record");
   }
   if (signature->type != RTCB_JSON_STRING || slots->type != RTCB_JSON_LIST || slots->length > RTCB_MAX_SLOTS ||
@@ -181,7 +182,9 @@ rtcb_status rtcb_find_kernel(rtcbuild_bundle *bundle, const char *name, rtcbuild
 static rtcb_status make_names(rtcbuild_bundle *bundle, rtcb_arena *arena, const void *key, void **value) {
   const rtcb_json *holder = bundle->index;
   (void)key;
-  if (!bundle->host) RTCB_TRY(rtcb_read_object(bundle, rtcb_field(holder, "names"), "the list of kernels", arena, &holder));
+  if (!bundle->host) {
+    RTCB_TRY(rtcb_read_object(bundle, rtcb_field(holder, "names"), "the list of kernels", arena, &holder));
+  }
   const rtcb_json *list = rtcb_field(holder, "names");
   if (!rtcb_is_list_of(list, RTCB_JSON_STRING)) return RTCB_DAMAGED(bundle, "the list of kernels is malformed");
   rtcb_names *names = *value = rtcb_allocate(arena, 1, sizeof *names);
@@ -248,9 +251,11 @@ static rtcb_status make_alternatives(rtcbuild_bundle *bundle, rtcb_arena *arena,
 }
 
 rtcb_status rtcb_alternatives_of(rtcbuild_kernel *kernel, const rtcb_alternatives **alternatives) {
-  return rtcb_remember(kernel->bundle, make_alternatives, &(alternatives_key){kernel, 0}, sizeof(alternatives_key), alternatives);
+  return rtcb_remember(kernel->bundle, make_alternatives, &(alternatives_key){kernel, 0}, sizeof(alternatives_key),
+                       alternatives);
 }
 
 rtcb_status rtcb_kernels_with_code(rtcbuild_kernel *kernel, const rtcb_alternatives **kernels) {
-  return rtcb_remember(kernel->bundle, make_alternatives, &(alternatives_key){kernel, 1}, sizeof(alternatives_key), kernels);
+  return rtcb_remember(kernel->bundle, make_alternatives, &(alternatives_key){kernel, 1}, sizeof(alternatives_key),
+                       kernels);
 }

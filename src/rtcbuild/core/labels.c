@@ -23,7 +23,9 @@ int rtcb_has_labels(const rtcbuild_kernel *kernel, const rtcb_json *labels, cons
   return 1;
 }
 
-static int is_whole(const rtcb_json *value) { return value->type == RTCB_JSON_BOOL || value->type == RTCB_JSON_INTEGER; }
+static int is_whole(const rtcb_json *value) {
+  return value->type == RTCB_JSON_BOOL || value->type == RTCB_JSON_INTEGER;
+}
 
 /* True, 1 and 1.0 have one value. */
 static int same_value(const rtcb_json *a, const rtcb_json *b) {
@@ -97,12 +99,15 @@ static rtcb_status refuse_given(const rtcb_axis *axis, const rtcb_label *label) 
 
 rtcb_status rtcb_refuse_label(const rtcbuild_kernel *kernel, const rtcb_axis *axis, const rtcb_json *label) {
   refuse_given(axis, &(rtcb_label){.value = *label});
-  if (kernel->bundle->host && axis->keys == axis->labels) rtcb_add(", or another integer that the spec's `where` allows");
+  if (kernel->bundle->host && axis->keys == axis->labels) {
+    rtcb_add(", or another integer that the spec's `where` allows");
+  }
   return RTCB_BAD_ARGUMENT;
 }
 
 /* A host that compiles can take a value that the spec does not list. It gives that a key, or says why not. */
-static rtcb_status ask_for_key(const rtcbuild_kernel *kernel, const rtcb_axis *axis, const rtcb_json *label, int64_t *key) {
+static rtcb_status ask_for_key(const rtcbuild_kernel *kernel, const rtcb_axis *axis, const rtcb_json *label,
+                               int64_t *key) {
   const rtcb_question question = {RTCB_ASK_KEY, kernel->name, NULL, axis - kernel->axes, label};
   const rtcb_json *answer = &rtcb_null;
   rtcb_arena arena = {NULL};

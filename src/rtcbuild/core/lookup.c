@@ -14,8 +14,8 @@ rtcb_status rtcb_pin(const rtcbuild_kernel *kernel, const rtcb_choice *choices, 
   return RTCB_OK;
 }
 
-static rtcb_status find_pinned_group(rtcbuild_kernel *kernel, const rtcb_capability *capability, const rtcb_choice *choices,
-                                     size_t count, rtcb_group **group) {
+static rtcb_status find_pinned_group(rtcbuild_kernel *kernel, const rtcb_capability *capability,
+                                     const rtcb_choice *choices, size_t count, rtcb_group **group) {
   rtcb_group_key key = {.kernel = kernel, .capability = *capability};
   rtcb_pins pins;
   RTCB_TRY(rtcb_pin(kernel, choices, count, &pins));
@@ -34,13 +34,15 @@ static rtcb_status find_pinned_group(rtcbuild_kernel *kernel, const rtcb_capabil
 typedef struct { rtcb_arena arena; rtcb_report *reports, **end; } report_list;
 
 static rtcb_status report_no_image(report_list *list, const rtcb_group *group, const rtcb_variant *variant) {
-  return rtcb_keep_report(&list->arena, &list->end, (rtcb_report){NULL, group->key->kernel, group, variant, RTCB_NO_IMAGE, ""});
+  return rtcb_keep_report(&list->arena, &list->end,
+                          (rtcb_report){NULL, group->key->kernel, group, variant, RTCB_NO_IMAGE, ""});
 }
 
 typedef struct { report_list list; rtcb_variant *found; } image_search;
 
 /* Visits what each step can run. *found becomes what the first step's search found, if every step's found something. */
-static rtcb_status search_steps(rtcb_variant *variant, rtcb_variant_visitor *visit, report_list *list, rtcb_variant **found) {
+static rtcb_status search_steps(rtcb_variant *variant, rtcb_variant_visitor *visit, report_list *list,
+                                rtcb_variant **found) {
   rtcb_group_key key = *variant->group->key;
   const rtcb_report lacking = {NULL, key.kernel, variant->group, variant, RTCB_STEP_HAS_NO_IMAGE, ""};
   rtcb_variant *first = NULL;
@@ -75,7 +77,8 @@ static rtcb_status look_in_group(rtcb_group *group, report_list *list, rtcb_vari
   const rtcb_rules *rules;
   RTCB_TRY(rtcb_read_rules(group, &rules));
   const rtcb_rule *rule = rules->count ? &rules->items[rules->count - 1] : NULL;
-  for (rtcb_variant *variant = rtcb_next_variant(group, rule, NULL); variant; variant = rtcb_next_variant(group, rule, variant)) {
+  for (rtcb_variant *variant = rtcb_next_variant(group, rule, NULL); variant;
+       variant = rtcb_next_variant(group, rule, variant)) {
     rtcb_candidate *best;
     RTCB_TRY(rtcb_best_candidate(variant, &best));
     if (!best) RTCB_TRY(report_no_image(list, group, variant));
@@ -93,7 +96,8 @@ static rtcb_status look_in_step(void *context, rtcb_variant *variant) {
 }
 
 static rtcb_status look_in_alternatives(rtcbuild_kernel *kernel, const rtcb_capability *capability,
-                                        const rtcb_choice *choices, size_t count, report_list *list, rtcb_variant **found) {
+                                        const rtcb_choice *choices, size_t count, report_list *list,
+                                        rtcb_variant **found) {
   const rtcb_alternatives *alternatives;
   const char *mistake = NULL; /* It counts only if no alternative has these axes. */
   RTCB_TRY(rtcb_alternatives_of(kernel, &alternatives));
@@ -152,7 +156,8 @@ static rtcb_status visit_group(void *context, int64_t number, const rtcb_stored_
   return RTCB_OK;
 }
 
-rtcb_status rtcb_each_listed(const rtcb_group_key *key, const rtcb_pins *pins, rtcb_variant_visitor *visit, void *context) {
+rtcb_status rtcb_each_listed(const rtcb_group_key *key, const rtcb_pins *pins, rtcb_variant_visitor *visit,
+                             void *context) {
   const rtcbuild_kernel *kernel = key->kernel;
   group_walk walk = {*key, pins, 0, visit, context};
   if (!kernel->bundle->host) return rtcb_each_built(kernel, 0, kernel->variant_count, visit_group, &walk);

@@ -66,7 +66,8 @@ static rtcb_entry *find_entry(rtcb_entry *entry, rtcb_maker *make, uint64_t hash
   return entry;
 }
 
-rtcb_status rtcb_remember(rtcbuild_bundle *bundle, rtcb_maker *make, const void *key, size_t size, void *value_pointer) {
+rtcb_status rtcb_remember(rtcbuild_bundle *bundle, rtcb_maker *make, const void *key, size_t size,
+                          void *value_pointer) {
   const uint64_t hash = hash_of(key, size);
   _Atomic(rtcb_entry *) *bucket = &bundle->buckets[hash % RTCB_BUCKETS];
   rtcb_entry *head = atomic_load(bucket);

@@ -64,8 +64,8 @@ static int add_placeholder(const rtcb_call *call, char letter, long index, const
   return 1;
 }
 
-rtcb_status rtcb_word(rtcb_status status, const rtcb_call *call, const char *text, const int64_t *registers, int written,
-                      const char *detail) {
+rtcb_status rtcb_word(rtcb_status status, const rtcb_call *call, const char *text, const int64_t *registers,
+                      int written, const char *detail) {
   rtcb_clear();
   while (*text) {
     if (text[0] == '{' && text[1] && text[2] >= '0' && text[2] <= '9') {

@@ -24,7 +24,8 @@ static rtcb_status load_outcome(const char *what, int code) {
   return rtcb_check(is_refusal ? RTCB_NO_IMAGE : RTCB_BAD_DRIVER, what, code);
 }
 
-static rtcb_status load_module(rtcbuild_bundle *bundle, const rtcb_device *device, const char *code, rtcb_module **loaded) {
+static rtcb_status load_module(rtcbuild_bundle *bundle, const rtcb_device *device, const char *code,
+                               rtcb_module **loaded) {
   rtcb_module *module = calloc(1, sizeof *module);
   if (!module) return rtcb_fail(RTCB_BAD_DRIVER, "out of host memory");
   const rtcb_status status = load_outcome("loading the image", rtcb_driver.module_load(&module->handle, code));
@@ -64,8 +65,8 @@ static rtcb_status make_holder(rtcbuild_bundle *bundle, rtcb_arena *arena, const
 }
 
 /* The lock is held and the device is current. `code` is there unless the module already was. */
-static rtcb_status load_locked(rtcbuild_bundle *bundle, const rtcb_device *device, module_holder *holder, const char *code,
-                               rtcb_candidate *candidate) {
+static rtcb_status load_locked(rtcbuild_bundle *bundle, const rtcb_device *device, module_holder *holder,
+                               const char *code, rtcb_candidate *candidate) {
   if (atomic_load(&candidate->is_loaded)) return RTCB_OK; /* Another thread was quicker. */
   if (atomic_load(&candidate->refusal)) return RTCB_NO_IMAGE;
   rtcb_module *module = atomic_load(holder);

@@ -16,7 +16,8 @@ static rtcb_status make_page(rtcbuild_bundle *bundle, rtcb_arena *arena, const v
   snprintf(what, sizeof what, "page %" PRId64, number);
   RTCB_TRY(rtcb_read_object(bundle, rtcb_item(rtcb_field(bundle->index, "pages"), number), what, arena, &page));
   *value = (void *)page;
-  return rtcb_field(page, "kernels")->type == RTCB_JSON_OBJECT ? RTCB_OK : RTCB_DAMAGED(bundle, "%s is malformed", what);
+  if (rtcb_field(page, "kernels")->type == RTCB_JSON_OBJECT) return RTCB_OK;
+  return RTCB_DAMAGED(bundle, "%s is malformed", what);
 }
 
 /* How many pages start at or before this entry. UTF-8 sorts by bytes as the writer sorts by code points. */
@@ -26,7 +27,9 @@ static rtcb_status pages_up_to(const rtcbuild_bundle *bundle, const char *kernel
   while (low < high) {
     const int64_t middle = (low + high) / 2;
     const rtcb_json *name = rtcb_item(&keys->items[middle], 0), *first = rtcb_item(&keys->items[middle], 1);
-    if (name->type != RTCB_JSON_STRING || first->type != RTCB_JSON_INTEGER) return RTCB_DAMAGED(bundle, "a key is malformed");
+    if (name->type != RTCB_JSON_STRING || first->type != RTCB_JSON_INTEGER) {
+      return RTCB_DAMAGED(bundle, "a key is malformed");
+    }
     const int order = strcmp(name->text, kernel);
     if (order < 0 || (order == 0 && first->integer <= number)) low = middle + 1;
     else high = middle;
@@ -65,7 +68,9 @@ rtcb_status rtcb_each_variant(const rtcbuild_kernel *kernel, int64_t start, int6
     }
     for (size_t i = 0; i < numbers->length; i++) {
       const int64_t number = numbers->items[i].integer;
-      if (number >= start && number < stop) RTCB_TRY(visit(context, number, &(rtcb_stored_images){page, &images->items[i]}));
+      if (number >= start && number < stop) {
+        RTCB_TRY(visit(context, number, &(rtcb_stored_images){page, &images->items[i]}));
+      }
     }
   }
   return RTCB_OK;
@@ -116,6 +121,8 @@ rtcb_status rtcb_read_image(const rtcbuild_kernel *kernel, const rtcb_stored_ima
   if (image->program->type != RTCB_JSON_STRING) return RTCB_MALFORMED(kernel, "an image's launch program");
   if (bundle->host) return RTCB_OK;
   rtcb_reference *block = &image->place.block;
-  RTCB_TRY(rtcb_read_reference(bundle, rtcb_item(rtcb_field(images->page, "blocks"), module[0]), "a block of code", block));
-  return module[1] > block->unpacked_size - module[2] ? RTCB_MALFORMED(kernel, "an image's place in its block") : RTCB_OK;
+  const rtcb_json *stored = rtcb_item(rtcb_field(images->page, "blocks"), module[0]);
+  RTCB_TRY(rtcb_read_reference(bundle, stored, "a block of code", block));
+  if (module[1] <= block->unpacked_size - module[2]) return RTCB_OK;
+  return RTCB_MALFORMED(kernel, "an image's place in its block");
 }

@@ -91,7 +91,8 @@ static int has_shape_of_program(const rtcb_json *stored) {
     const rtcb_json *words = &code->items[i];
     if (words->length < 2 || words->length > 6 || !rtcb_is_list_of(words, RTCB_JSON_INTEGER)) return 0;
   }
-  return rtcb_is_list_of(rtcb_item(stored, 0), RTCB_JSON_INTEGER) && rtcb_is_list_of(rtcb_item(stored, 2), RTCB_JSON_STRING) &&
+  return rtcb_is_list_of(rtcb_item(stored, 0), RTCB_JSON_INTEGER) &&
+         rtcb_is_list_of(rtcb_item(stored, 2), RTCB_JSON_STRING) &&
          rtcb_is_list_of(rtcb_item(stored, 3), RTCB_JSON_INTEGER);
 }
 

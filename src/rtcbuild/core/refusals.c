@@ -19,8 +19,11 @@ rtcb_status rtcb_keep_report(rtcb_arena *arena, rtcb_report ***end, rtcb_report 
 
 void rtcb_add_report_name(const rtcb_report *report) {
   const rtcb_candidate *chosen = report->variant ? atomic_load(&report->variant->chosen) : NULL;
-  if (report->group) rtcb_add_variant(report->kernel, report->variant ? report->variant->labels : report->group->labels);
-  else rtcb_add("%s", report->kernel->name);
+  if (report->group) {
+    rtcb_add_variant(report->kernel, report->variant ? report->variant->labels : report->group->labels);
+  } else {
+    rtcb_add("%s", report->kernel->name);
+  }
   if (chosen && !chosen->sequence) rtcb_add(" for %s", chosen->image.target);
 }
 
@@ -33,7 +36,8 @@ rtcb_status rtcb_blame_variant(rtcb_status status, const rtcb_call *call) {
   return status;
 }
 
-rtcb_status rtcb_refuse_keyword(const rtcbuild_kernel *kernel, const char *name, const char *const *others, size_t count) {
+rtcb_status rtcb_refuse_keyword(const rtcbuild_kernel *kernel, const char *name, const char *const *others,
+                                size_t count) {
   const char *known[RTCB_MAX_SLOTS + 8];
   size_t used = 0;
   for (int i = 0; i < kernel->slot_count; i++) {
@@ -54,7 +58,8 @@ rtcb_status rtcb_refuse_device(const rtcb_device *device) {
 }
 
 /* Adds a line for the image, unless the text from `start` on has that line already. */
-static void add_image_line(const rtcb_group_key *key, const rtcb_candidate *candidate, const char *indent, const char *start) {
+static void add_image_line(const rtcb_group_key *key, const rtcb_candidate *candidate, const char *indent,
+                           const char *start) {
   char *const line = rtcb_reason() + strlen(rtcb_reason());
   const char *refusal = atomic_load(&candidate->refusal);
   rtcb_add("\n%s  %s: ", indent, candidate->image.target);
@@ -72,11 +77,13 @@ static void add_advice(const rtcb_capability *capability, int driver, int has_cu
   else snprintf(own, sizeof own, "sm_%d", capability->cc);
   if (!driver) {
     rtcb_add("Add %s to `archs` and build again", own);
-    if (!has_portable) rtcb_add(" or, if the kernel uses what only its own targets have, pair it with a portable one in a `one_of`");
+    if (!has_portable) {
+      rtcb_add(" or, if the kernel uses what only its own targets have, pair it with a portable one in a `one_of`");
+    }
     return;
   }
-  rtcb_add("Upgrade the driver to CUDA %d.%d or later, or build with the compiler of CUDA %d.%d or older", driver / 1000,
-           driver % 1000 / 10, capability->driver / 1000, capability->driver % 1000 / 10);
+  rtcb_add("Upgrade the driver to CUDA %d.%d or later, or build with the compiler of CUDA %d.%d or older",
+           driver / 1000, driver % 1000 / 10, capability->driver / 1000, capability->driver % 1000 / 10);
   if (!has_cubin) rtcb_add(", or add %s to `archs`", own);
 }
 

@@ -7,8 +7,8 @@
 
 enum { LONGEST_SYMBOL = 4096, SYMBOL_NOT_FOUND = 500 };
 
-/* If the text starts with the symbol "_ZN1a1b4nameE" for "a::b::name", returns its length. A variable that is private to
- * its file also has namespaces that the compiler made up, which count for nothing. */
+/* If the text starts with the symbol "_ZN1a1b4nameE" for "a::b::name", returns its length. A variable that is private
+ * to its file also has namespaces that the compiler made up, which count for nothing. */
 static size_t symbol_length(const char *text, const char *name) {
   char *at = (char *)text + strlen("_ZN");
   while (*at >= '1' && *at <= '9') {
@@ -35,8 +35,8 @@ static int look_for_nested(const rtcb_module *module, char *code, size_t size, c
   return SYMBOL_NOT_FOUND;
 }
 
-static rtcb_status look_in_image(rtcbuild_bundle *bundle, const rtcb_candidate *loaded, const char *name, uint64_t *address,
-                                 size_t *bytes) {
+static rtcb_status look_in_image(rtcbuild_bundle *bundle, const rtcb_candidate *loaded, const char *name,
+                                 uint64_t *address, size_t *bytes) {
   const rtcb_module *module = loaded->function.module;
   rtcb_arena arena = {NULL};
   rtcb_status status = RTCB_OK;
@@ -72,7 +72,8 @@ static rtcb_status look_in_variant(void *context, rtcb_variant *variant) {
   rtcb_add_variant(variable->owner->group->key->kernel, variable->owner->labels);
   rtcb_add(" and ");
   rtcb_add_variant(variant->group->key->kernel, variant->labels);
-  rtcb_add(" are compiled from different text or options, so each has its own '%s'; pin one with select()", variable->name);
+  rtcb_add(" are compiled from different text or options, so each has its own '%s'; pin one with select()",
+           variable->name);
   return RTCB_BAD_ARGUMENT;
 }
 
@@ -92,6 +93,8 @@ rtcb_status rtcb_search_variable(rtcbuild_kernel *kernel, const rtcb_pins *pins,
 rtcb_status rtcb_end_variable_search(const rtcb_variable *variable, const rtcb_device *device) {
   if (variable->owner) return RTCB_OK;
   if (!variable->last_seen) return rtcb_refuse_device(device);
-  return rtcb_fail(RTCB_BAD_ARGUMENT, "its code has no __device__ or __constant__ variable '%s'; give the name with its "
-                   "namespaces, and mind that the compiler drops a `static` one that nothing writes or uses", variable->name);
+  return rtcb_fail(RTCB_BAD_ARGUMENT,
+                   "its code has no __device__ or __constant__ variable '%s'; give the name with its "
+                   "namespaces, and mind that the compiler drops a `static` one that nothing writes or uses",
+                   variable->name);
 }

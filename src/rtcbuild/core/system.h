@@ -17,7 +17,8 @@ const char *rtcb_library_error(void);
 /* Stores the function's address, or NULL, in the function pointer at `pointer`. Returns whether there is one. */
 int rtcb_find_symbol(void *library, const char *name, void *pointer);
 
-/* These return NULL, or why they failed. *size is -1 for a pipe, which can be read only in order, at an offset of -1. */
+/* These return NULL, or why they failed. *size is -1 for a pipe, which can be read only in order, at an offset
+ * of -1. */
 extern const char rtcb_no_such_file[];
 const char *rtcb_open_file(const char *path, int *file, int64_t *size);
 /* Reads until *size bytes have come or the file ends, and leaves in *size how many came. Threads may share the file. */

@@ -24,7 +24,9 @@ static parsed_target parse_target(const char *name) {
   const char *number = name + (is_ptx ? 8 : 3);
   const size_t digits = strspn(number, decimal_digits);
   const char *suffix = number + digits;
-  if (digits < 2 || digits > 3 || *number == '0' || (*suffix && strcmp(suffix, "a") && strcmp(suffix, "f"))) return target;
+  if (digits < 2 || digits > 3 || *number == '0' || (*suffix && strcmp(suffix, "a") && strcmp(suffix, "f"))) {
+    return target;
+  }
   return (parsed_target){is_ptx ? TARGET_PTX : TARGET_CUBIN, atoi(number), *suffix};
 }
 
@@ -41,7 +43,8 @@ rtcb_status rtcb_parse_capability(const char *text, int driver, rtcb_capability 
     return rtcb_fail(RTCB_BAD_ARGUMENT, "'%s' is not a capability; write one like 9.0, sm_90 or gfx942", text);
   }
   if (driver && driver < 1000) {
-    return rtcb_fail(RTCB_BAD_ARGUMENT, "%d is not the CUDA version of a driver; write one like 12040 for 12.4", driver);
+    return rtcb_fail(RTCB_BAD_ARGUMENT, "%d is not the CUDA version of a driver; write one like 12040 for 12.4",
+                     driver);
   }
   const int cc = is_dotted ? atoi(text) * 10 + text[digits + 1] - '0' : target.cc;
   *capability = (rtcb_capability){.cc = target.kind == TARGET_AMD ? -1 : cc, .driver = driver};
@@ -88,8 +91,8 @@ int rtcb_image_runs(const rtcb_image *image, const rtcb_capability *capability, 
   const int needed = image->min_driver, driver = capability->driver;
   if (!rtcb_target_runs(image->target, capability, explains)) return 0;
   if (driver && driver < needed) {
-    NO_BECAUSE("needs a driver for CUDA %d.%d or later, and this one is for CUDA %d.%d", needed / 1000, needed % 1000 / 10,
-               driver / 1000, driver % 1000 / 10);
+    NO_BECAUSE("needs a driver for CUDA %d.%d or later, and this one is for CUDA %d.%d", needed / 1000,
+               needed % 1000 / 10, driver / 1000, driver % 1000 / 10);
   }
   return 1;
 }

@@ -92,8 +92,8 @@ int rtcb_find_variable(const rtcb_module *module, const char *symbol, uint64_t *
   return code;
 }
 
-rtcb_status rtcb_set_variable(const rtcb_call *call, int capturing, const char *symbol, const void *host, uint64_t source,
-                              size_t bytes) {
+rtcb_status rtcb_set_variable(const rtcb_call *call, int capturing, const char *symbol, const void *host,
+                              uint64_t source, size_t bytes) {
   uint64_t address = 0;
   size_t capacity = 0;
   int code = rtcb_find_variable(call->function->module, symbol, &address, &capacity);

@@ -35,8 +35,10 @@ rtcb_status rtcb_system_unpack(rtcbuild_source *source, rtcb_arena *arena) {
   void *library = rtcb_open_library("liblzma.so.5", 0);
   if (!library || !rtcb_find_symbol(library, "lzma_stream_decoder", &xz->begin) ||
       !rtcb_find_symbol(library, "lzma_code", &xz->code) || !rtcb_find_symbol(library, "lzma_end", &xz->end)) {
-    return rtcb_fail(RTCB_BAD_BUNDLE, "bundles are compressed with xz, and liblzma cannot be opened (%s); install it, or "
-                     "give rtcbuild_open_source an `unpack` function", rtcb_library_error());
+    return rtcb_fail(RTCB_BAD_BUNDLE,
+                     "bundles are compressed with xz, and liblzma cannot be opened (%s); install it, or "
+                     "give rtcbuild_open_source an `unpack` function",
+                     rtcb_library_error());
   }
   source->unpack = unpack_xz;
   source->context = xz;

@@ -3,7 +3,8 @@
 
 #include <math.h>
 
-/* Puts the argument's name in front of the error that is set. A library's own complaint becomes an ArgumentError too. */
+/* Puts the argument's name in front of the error that is set. A library's own complaint becomes an
+ * ArgumentError too. */
 static int blame(PyObject *name) {
   if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)) return -1;
   PyObject *error = take_error();
@@ -54,16 +55,20 @@ static int read_struct(bound_call *call, rtcb_value *value, PyObject *object) {
 
 /* What a label of another type means, such as torch's dtypes or an alias, is worked out in Python once. */
 static PyObject *described_label(PyObject *object) {
-  static PyObject *dtypes; /* By address, which the entry keeps alive. Only dtypes are kept, and they are few. */
+  /* Only dtypes are kept, and they are few. A name is known by its text, since a caller may make it anew each time,
+   * and anything else by its address, which the entry keeps alive. */
+  static PyObject *dtypes;
   if (!dtypes) dtypes = PyDict_New();
-  PyObject *address = dtypes ? PyLong_FromVoidPtr(object) : NULL;
-  if (!address) return NULL;
-  PyObject *known = PyDict_GetItem(dtypes, address);
-  PyObject *described = known ? Py_NewRef(PyTuple_GetItem(known, 0)) : call_helper("calls", "describe_label", object, NULL);
+  if (!dtypes) return NULL;
+  PyObject *key = PyUnicode_CheckExact(object) ? Py_NewRef(object) : PyLong_FromVoidPtr(object);
+  if (!key) return NULL;
+  PyObject *known = PyDict_GetItem(dtypes, key);
+  PyObject *described = known ? Py_NewRef(PyTuple_GetItem(known, 0))
+                              : call_helper("calls", "describe_label", object, NULL);
   if (!known && described && PyTuple_GetItem(described, 1) != Py_None && PyDict_Size(dtypes) < 256) {
-    if (set_new(dtypes, Py_NewRef(address), PyTuple_Pack(2, described, object))) Py_CLEAR(described);
+    if (set_new(dtypes, Py_NewRef(key), PyTuple_Pack(2, described, object))) Py_CLEAR(described);
   }
-  Py_DECREF(address);
+  Py_DECREF(key);
   return described;
 }
 
@@ -165,11 +170,12 @@ enum { STREAM, GRID, BLOCK, SHARED, OPTIONS };
 static rtcb_status refuse_count(const rtcbuild_kernel *kernel, const python_slots *slots, Py_ssize_t count) {
   const int has_outputs = slots->output_count && slots->outputs[slots->output_count - 1] >= kernel->positional;
   return rtcb_fail(RTCB_BAD_ARGUMENT, "it takes at most %d positional argument%s, and got %zd%s. The call is %s",
-                   kernel->positional, kernel->positional == 1 ? "" : "s", count, has_outputs ? "; outputs go by keyword" : "",
-                   kernel->signature);
+                   kernel->positional, kernel->positional == 1 ? "" : "s", count,
+                   has_outputs ? "; outputs go by keyword" : "", kernel->signature);
 }
 
-/* Returns where a keyword's value goes, or NULL. Names are interned, so comparing their addresses nearly always does. */
+/* Returns where a keyword's value goes, or NULL. Names are interned, so comparing their addresses nearly
+ * always does. */
 static PyObject **place_of(bound_call *call, PyObject *name, PyObject **options) {
   PyObject *const option_names[OPTIONS] = {names.stream, names.grid, names.block, names.shared};
   const rtcbuild_kernel *kernel = call->core.kernel;
@@ -202,7 +208,8 @@ static rtcb_status place_arguments(bound_call *call, PyObject **options) {
   return RTCB_OK;
 }
 
-/* Turns the outcome of a step into a status. An ArgumentError becomes the reason, so that the next alternative is tried. */
+/* Turns the outcome of a step into a status. An ArgumentError becomes the reason, so that the next alternative is
+ * tried. */
 static rtcb_status status_of(bound_call *call, int outcome) {
   if (!outcome) return RTCB_OK;
   call->needs_python = outcome == NEEDS_PYTHON;

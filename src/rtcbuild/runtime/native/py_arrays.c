@@ -70,7 +70,8 @@ static int read_described(rtcb_call *call, int slot, PyObject *array, const arra
   PyObject *shape, *strides, *found = PyObject_CallMethodObjArgs(library->object, names.describe, array, NULL);
   unsigned long long address;
   int dtype, read_only;
-  const int failed = !found || !PyArg_ParseTuple(found, "KiipOO", &address, &dtype, device, &read_only, &shape, &strides) ||
+  const int failed = !found ||
+                     !PyArg_ParseTuple(found, "KiipOO", &address, &dtype, device, &read_only, &shape, &strides) ||
                      set_from_tuples(call, slot, address, dtype, shape, strides, 1);
   Py_XDECREF(found);
   if (!failed && read_only) call->slots[slot].flags |= RTCB_READ_ONLY;

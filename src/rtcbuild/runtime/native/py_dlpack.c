@@ -81,7 +81,9 @@ PyObject *describe_capsule(PyObject *self, PyObject *capsule) {
   (void)self;
   if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
     const dl_versioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
-    if (managed->version[0] != 1) return PyErr_Format(ArgumentError, "uses DLPack %u; upgrade rtcbuild", managed->version[0]);
+    if (managed->version[0] != 1) {
+      return PyErr_Format(ArgumentError, "uses DLPack %u; upgrade rtcbuild", managed->version[0]);
+    }
     tensor = &managed->tensor;
     read_only = (managed->flags & (DL_READ_ONLY | 2)) != 0; /* 2 marks a copy, and writing to that would be lost. */
   } else {
@@ -135,7 +137,8 @@ PyObject *make_capsule(PyObject *self, PyObject *args) {
   int dtype, device, read_only, versioned;
   dl_tensor tensor;
   (void)self;
-  if (!PyArg_ParseTuple(args, "O(KiiiOO)p", &owner, &address, &dtype, &device, &read_only, &shape, &strides, &versioned)) {
+  if (!PyArg_ParseTuple(args, "O(KiiiOO)p", &owner, &address, &dtype, &device, &read_only, &shape, &strides,
+                        &versioned)) {
     return NULL;
   }
   exported *made = calloc(1, sizeof *made);
@@ -147,8 +150,11 @@ PyObject *make_capsule(PyObject *self, PyObject *args) {
   }
   tensor.data = (void *)(uintptr_t)address;
   tensor.strides = made->strides;
-  if (versioned) made->versioned = (dl_versioned){{1, 1}, NULL, release_versioned, read_only ? DL_READ_ONLY : 0, tensor};
-  else made->old = (dl_managed){tensor, NULL, release_old};
+  if (versioned) {
+    made->versioned = (dl_versioned){{1, 1}, NULL, release_versioned, read_only ? DL_READ_ONLY : 0, tensor};
+  } else {
+    made->old = (dl_managed){tensor, NULL, release_old};
+  }
   made->owner = Py_NewRef(owner);
   PyObject *capsule = PyCapsule_New(made, versioned ? "dltensor_versioned" : "dltensor", free_capsule);
   if (!capsule) release(made);

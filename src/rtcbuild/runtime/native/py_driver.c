@@ -28,9 +28,10 @@ static PyObject *describe_device(PyObject *self, PyObject *args) {
   if (!device) return NULL;
   const rtcb_capability *capability = &device->capability;
   return Py_BuildValue("{si sN sN s(ii) si si si}", "index", device->index, "name", text_of(device->name), "capability",
-                       capability->cc < 0 ? text_of(capability->name) : Py_BuildValue("(ii)", device->major, device->minor),
-                       "driver", capability->driver / 1000, capability->driver % 1000 / 10, "sm_count", device->sm_count,
-                       "max_shared", device->max_shared, "l2_bytes", device->l2_bytes);
+                       capability->cc < 0 ? text_of(capability->name)
+                                          : Py_BuildValue("(ii)", device->major, device->minor),
+                       "driver", capability->driver / 1000, capability->driver % 1000 / 10, "sm_count",
+                       device->sm_count, "max_shared", device->max_shared, "l2_bytes", device->l2_bytes);
 }
 
 static PyObject *count_devices(PyObject *self, PyObject *unused) {
@@ -54,7 +55,8 @@ typedef struct {
 } driver_values;
 
 /* Makes the call without the GIL and with the device current. `call` returns -1 if the driver lacks the function. */
-static int drive(PyObject *args, const char *format, const char *what, int (*call)(driver_values *), driver_values *values) {
+static int drive(PyObject *args, const char *format, const char *what, int (*call)(driver_values *),
+                 driver_values *values) {
   int index, previous, code = 0;
   rtcb_status status;
   if (!PyArg_ParseTuple(args, format, &index, &values->a, &values->b, &values->c, &values->d)) return -1;

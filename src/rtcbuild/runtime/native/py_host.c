@@ -9,7 +9,8 @@ PyObject *from_json(const rtcb_json *value) {
     case RTCB_JSON_NULL: Py_RETURN_NONE;
     case RTCB_JSON_BOOL: return PyBool_FromLong((long)value->integer);
     case RTCB_JSON_INTEGER: return PyLong_FromLongLong(value->integer);
-    case RTCB_JSON_HUGE: return PyObject_CallFunction((PyObject *)&PyLong_Type, "s#", value->text, (Py_ssize_t)value->length);
+    case RTCB_JSON_HUGE:
+      return PyObject_CallFunction((PyObject *)&PyLong_Type, "s#", value->text, (Py_ssize_t)value->length);
     case RTCB_JSON_REAL: return PyFloat_FromDouble(value->real);
     case RTCB_JSON_STRING: return PyUnicode_DecodeUTF8(value->text, value->length, "replace");
     case RTCB_JSON_LIST:
@@ -80,7 +81,8 @@ int read_choices(PyObject *list, rtcb_choice choices[RTCB_MAX_KEYS]) {
 static int64_t decompress(PyObject *lzma, const void *packed, size_t size, void *out, size_t room, bool *ended) {
   enum { FORMAT_XZ = 1, MOST_MEMORY = 128 << 20 };
   PyObject *decoder = PyObject_CallMethod(lzma, "LZMADecompressor", "ii", FORMAT_XZ, MOST_MEMORY);
-  PyObject *bytes = decoder ? PyObject_CallMethod(decoder, "decompress", "y#n", packed, (Py_ssize_t)size, (Py_ssize_t)room) : NULL;
+  if (!decoder) return -1;
+  PyObject *bytes = PyObject_CallMethod(decoder, "decompress", "y#n", packed, (Py_ssize_t)size, (Py_ssize_t)room);
   PyObject *eof = bytes ? PyObject_GetAttrString(decoder, "eof") : NULL;
   PyObject *rest = eof ? PyObject_GetAttrString(decoder, "unused_data") : NULL;
   const int64_t count = rest ? PyBytes_Size(bytes) : -1;
@@ -90,7 +92,7 @@ static int64_t decompress(PyObject *lzma, const void *packed, size_t size, void 
   } else if (PyErr_ExceptionMatches(PyExc_Exception) && !PyErr_ExceptionMatches(PyExc_MemoryError)) {
     PyErr_Clear();
   }
-  Py_XDECREF(decoder);
+  Py_DECREF(decoder);
   Py_XDECREF(bytes);
   Py_XDECREF(eof);
   Py_XDECREF(rest);
@@ -109,13 +111,15 @@ int64_t unpack_with_lzma(void *context, const void *packed, size_t size, void *o
 
 static PyObject *group_facts(const rtcb_group_key *key) {
   if (!key) Py_RETURN_NONE;
-  return Py_BuildValue("Nsi", integer_tuple(key->keys, key->kernel->axis_count), key->capability.name, key->capability.driver);
+  return Py_BuildValue("Nsi", integer_tuple(key->keys, key->kernel->axis_count), key->capability.name,
+                       key->capability.driver);
 }
 
 rtcb_status ask_host(void *host, const rtcb_question *question, rtcb_arena *arena, char **answer, size_t *size) {
   const PyGILState_STATE state = PyGILState_Ensure();
-  PyObject *bytes = PyObject_CallFunction(host, "izNLN", question->topic, question->kernel, group_facts(question->group),
-                                          (long long)question->number, from_json(question->label ? question->label : &rtcb_null));
+  PyObject *bytes = PyObject_CallFunction(host, "izNLN", question->topic, question->kernel,
+                                          group_facts(question->group), (long long)question->number,
+                                          from_json(question->label ? question->label : &rtcb_null));
   const char *text = bytes ? PyBytes_AsString(bytes) : NULL;
   rtcb_status status = RTCB_HOST_FAILED;
   if (text) {

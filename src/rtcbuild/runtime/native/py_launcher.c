@@ -69,8 +69,8 @@ static PyObject *plan_facts(rtcb_call *core) {
   return Py_BuildValue("NNNNLLdiNNNNKN", image_facts(core->kernel, core->variant->labels, core->image),
                        integer_tuple(core->idle ? nothing : geometry->grid, 3), integer_tuple(block, 3),
                        integer_tuple(launches ? geometry->cluster : nothing, 3), (long long)geometry->shared,
-                       (long long)resident, occupancy, device->index, PyLong_FromVoidPtr(core->stream), passed_over(core),
-                       steps_of(core), operation, scratch_bytes, scratch_arrays(core));
+                       (long long)resident, occupancy, device->index, PyLong_FromVoidPtr(core->stream),
+                       passed_over(core), steps_of(core), operation, scratch_bytes, scratch_arrays(core));
 }
 
 static PyObject *describe_plan(const bound_call *call, rtcb_call *core, PyObject *method) {
@@ -108,7 +108,8 @@ static PyObject *allocate(bound_call *call, const rtcb_value *planned) {
 static PyObject *with_strides(PyObject *array, const rtcb_value *planned) {
   const array_library *library = library_of(array);
   if (!library) return NULL;
-  return PyObject_CallMethod(library->object, "with_strides", "ON", array, integer_tuple(planned->strides, planned->rank));
+  return PyObject_CallMethod(library->object, "with_strides", "ON", array,
+                             integer_tuple(planned->strides, planned->rank));
 }
 
 static int has_layout_of(const rtcb_value *array, const rtcb_value *planned) {
@@ -134,7 +135,9 @@ static int allocate_outputs(bound_call *call) {
     const array_library *library = call->objects[i] ? library_of(call->objects[i]) : NULL;
     int device = -1;
     if (!library) return -1;
-    if (library->how >= DESCRIBED && read_array(&call->core, i, call->objects[i], library, JUST_MADE, &device)) return -1;
+    if (library->how >= DESCRIBED && read_array(&call->core, i, call->objects[i], library, JUST_MADE, &device)) {
+      return -1;
+    }
     if (device != call->core.device->index || value->count != planned.count || value->dtype != planned.dtype ||
         !has_layout_of(value, &planned)) {
       raise_status(rtcb_fail(RTCB_BAD_LAUNCH, "the array library allocated something else than it was asked for"));
@@ -195,7 +198,9 @@ static PyObject *launch(bound_call *call) {
   }
   /* Whatever comes of the call, since some of it may have been queued. */
   if (mark_written(call)) failure = own(call, take_error());
-  if (pending && !own(call, PyObject_CallMethodObjArgs((PyObject *)call->launcher, names._after, pending, NULL))) return NULL;
+  if (pending && !own(call, PyObject_CallMethodObjArgs((PyObject *)call->launcher, names._after, pending, NULL))) {
+    return NULL;
+  }
   if (failure) PyErr_SetObject((PyObject *)Py_TYPE(failure), failure);
   return failure ? NULL : results(call);
 }
@@ -207,7 +212,8 @@ static PyObject *indirectly(const bound_call *call, int is_dry) {
   if (!values) return NULL;
   for (Py_ssize_t i = 0; i < count; i++) PyTuple_SetItem(values, i, Py_NewRef(given->values[i]));
   PyObject *result = PyObject_CallMethodObjArgs((PyObject *)call->launcher, names._indirectly, values,
-                                                given->keywords ? given->keywords : Py_None, is_dry ? Py_True : Py_False, NULL);
+                                                given->keywords ? given->keywords : Py_None,
+                                                is_dry ? Py_True : Py_False, NULL);
   Py_DECREF(values);
   return result;
 }
@@ -222,7 +228,8 @@ static int check_structs(const bound_call *call) {
     if (call->core.kernel->slots[i].kind != RTCB_SLOT_STRUCT || !call->objects[i]) continue;
     if (PyDict_SetItem(given, call->slots->names[i], call->objects[i])) Py_CLEAR(given);
   }
-  PyObject *result = given ? PyObject_CallMethod((PyObject *)call->launcher, "_check_structs", "sO", fields, given) : NULL;
+  PyObject *result = given ? PyObject_CallMethod((PyObject *)call->launcher, "_check_structs", "sO", fields, given)
+                           : NULL;
   Py_XDECREF(given);
   Py_XDECREF(result);
   return result ? 0 : -1;
@@ -285,7 +292,9 @@ static PyObject *explain(Launcher *self, PyObject *const *values, Py_ssize_t cou
 static PyObject *call_tuple(PyObject *self, PyObject *positional, PyObject *by_name) {
   PyObject *values[2 * RTCB_MAX_SLOTS], *name;
   const Py_ssize_t count = PyTuple_Size(positional), keyword_count = by_name ? PyDict_Size(by_name) : 0;
-  if (count + keyword_count > 2 * RTCB_MAX_SLOTS) return PyErr_Format(ArgumentError, "no kernel takes so many arguments");
+  if (count + keyword_count > 2 * RTCB_MAX_SLOTS) {
+    return PyErr_Format(ArgumentError, "no kernel takes so many arguments");
+  }
   PyObject *keywords = keyword_count ? PyTuple_New(keyword_count) : NULL;
   if (keyword_count && !keywords) return NULL;
   for (Py_ssize_t i = 0; i < count; i++) values[i] = PyTuple_GetItem(positional, i);

@@ -180,7 +180,9 @@ int check_torch(const rtcb_value *value, PyObject *tensor, const array_library *
 int check_torch_thread(const bound_call *call) {
   if (is_quiet()) return 0;
   for (int i = 0; i < call->tensor_count; i++) {
-    if (ask(call->torch, names.has_tangent, call->objects[call->tensors[i]])) return PyErr_Occurred() ? -1 : NEEDS_PYTHON;
+    if (ask(call->torch, names.has_tangent, call->objects[call->tensors[i]])) {
+      return PyErr_Occurred() ? -1 : NEEDS_PYTHON;
+    }
   }
   const int is_watched = ask(call->torch, names.is_watched, NULL);
   return is_watched > 0 ? NEEDS_PYTHON : is_watched;

@@ -26,7 +26,8 @@ PyObject *find_variable(Launcher *self, PyObject *args) {
   }
   if (!status) status = rtcb_end_variable_search(&variable, device);
   Py_END_ALLOW_THREADS
-  if (!status) return Py_BuildValue("KniN", (unsigned long long)variable.address, (Py_ssize_t)variable.bytes, device->index, hold);
+  const unsigned long long address = variable.address;
+  if (!status) return Py_BuildValue("KniN", address, (Py_ssize_t)variable.bytes, device->index, hold);
   raise_status(rtcb_wrap(status, "%s.variable(): ", self->kernel->name));
   Py_DECREF(hold);
   return NULL;
