@@ -73,6 +73,7 @@ kernels:
         fill_nan: false
       patches: {tensormap: x, im2col: {lower: [0], upper: [0], channels: 8, pixels: 64}}
     call: [x, table]
+    independent: rows
     launch: {<<: *launch, cluster: 2, cooperative: true, pdl: false, shared: {sizeof: "Smem<{{ BLOCK }}>"}}
     budget: {registers: 64, spill_bytes: 0, stack_bytes: 0, shared_bytes: 1024, min_occupancy: 0.5}
     test:

@@ -37,6 +37,8 @@ KERNELS = [
     ("launch:\n  grid: 1, 2", "a YAML list"),
     ("doc: \x07", "U+0007"),
     ("tune: {<<: 3}", "'<<' merges mappings"),
+    (ARRAY + "independent: n", "names a starred group that an array starts with"),
+    ('args: {x: "in float32[*rows, n]"}\nindependent: row', "did you mean 'rows'?"),
     # Axes.
     ("dtypes: [flaot16]", "did you mean 'float16'?"),
     ("dtypes: [__half]", "did you mean 'half'?"),

@@ -16,7 +16,8 @@ def shape_text(array: Array) -> str:
 def describe_call(interface: Interface, select: str) -> dict[str, Any]:
     shaping = _read_by_outputs(interface)
     lets = {name: expr.text for name, expr in interface.defined.items() if name in shaping}
-    optional = {"lets": lets, "needs": _needs(interface), "constants": interface.sizing_constants}
+    optional: dict[str, Any] = {"lets": lets, "needs": _needs(interface), "constants": interface.sizing_constants}
+    optional["independent"] = interface.kernel.independent
     return {
         "signature": _signature(interface),
         "slots": [_slot(interface, slot, shaping) for slot in interface.slots],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from rtcbuild.spec import nodes
@@ -10,11 +11,11 @@ from rtcbuild.spec.arguments import read_arguments
 from rtcbuild.spec.axes import read_axes, read_defaults, read_exclusions
 from rtcbuild.spec.backward import read_backward
 from rtcbuild.spec.binaries import check_knowable, read_binary
-from rtcbuild.spec.messages import error, quote
+from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Expr, Kernel, Launch, Location, SizeOf, Test
 from rtcbuild.spec.naming import check_identifier, check_name
 from rtcbuild.spec.nodes import Items, Leaf, Node, Table
-from rtcbuild.spec.scoping import check_call, resolve
+from rtcbuild.spec.scoping import Names, check_call, resolve
 from rtcbuild.spec.settings import SETTINGS_KEYS, Settings, existing_path, path_from, read_budget, read_settings
 from rtcbuild.spec.steps import check_operation_keys, with_steps
 from rtcbuild.spec.triton import with_triton
@@ -23,7 +24,7 @@ ORIGINS = ("template", "source", "binary", "triton", "one_of", "steps")
 KERNEL_KEYS = (
     *(*ORIGINS, "prelude", "entry", "divisible", "doc", "internal", "backward", "test"),
     *("dtypes", "params", "tune", "defaults", "let", "constants", "exclude", "where", "when", "require"),
-    *("args", "inputs", "globals", "call", "launch", "budget", "link", *SETTINGS_KEYS),
+    *("args", "inputs", "globals", "call", "independent", "launch", "budget", "link", *SETTINGS_KEYS),
 )
 LAUNCH_KEYS = ("grid", "block", "shared", "cluster", "cooperative", "pdl", "size", "max_waves")
 BUDGET_KEYS = ("registers", "spill_bytes", "stack_bytes", "shared_bytes", "min_occupancy")
@@ -108,7 +109,19 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
     kernel = with_triton(kernel, found, root)
     check_call(kernel, order)
     kernel = resolve(kernel)
+    if "independent" in found:
+        kernel = replace(kernel, independent=_independent(found["independent"], kernel))
     return with_steps(kernel, found["steps"]) if "steps" in found else kernel
+
+
+def _independent(node: Node, kernel: Kernel) -> str:
+    name = nodes.text(node, "'independent'").strip()
+    firsts = (array.dims[0] for array in Names(kernel).arrays.values() if array.dims)
+    groups = sorted({dim.size.text for dim in firsts if dim.starred})
+    if name not in groups:
+        wanted = "a starred group that an array starts with, such as rows in T[*rows, cols]"
+        raise error(node.at, f"'independent' names {wanted}, and {quote(name)} is not one{suggestion(name, groups)}")
+    return name
 
 
 def _members(found: Mapping[str, Node]) -> tuple[str, ...]:

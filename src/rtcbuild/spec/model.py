@@ -288,6 +288,7 @@ class Kernel:
     inputs: tuple[Argument, ...] = ()
     globals: tuple[Argument, ...] = ()
     call: tuple[str, ...] | None = None
+    independent: str | None = None  # A starred group whose items do not affect one another.
     launch: Launch | None = None
     budget: tuple[Limit, ...] = ()
     targets: tuple[Target, ...] = ()
