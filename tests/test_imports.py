@@ -10,7 +10,7 @@ from tests.support.projects import EXAMPLES, REPOSITORY, run_python
 PACKAGE = REPOSITORY / "src" / "rtcbuild"
 # A part may import those before it.
 ORDER = [
-    *("runtime", "torch", "text", "binaries"),
+    *("runtime", "torch", "jax", "text", "binaries"),
     *("spec", "plan", "render", "processes", "compilers", "lower", "bundles", "report", "tuning"),
     *("builder", "remote", "building", "checking", "export", "wheels", "cli", "__main__", "__init__"),
 ]

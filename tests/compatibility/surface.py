@@ -39,10 +39,10 @@ def python_names():
             for member in (member for member in dir(value) if not member.startswith("_")):
                 found = getattr(value, member)
                 yield from parameters(f"{name}.{member}", found) if callable(found) else [f"python {name}.{member}"]
-    # By its source, since torch need not be installed.
-    for node in ast.parse((PACKAGE / "torch" / "__init__.py").read_text(encoding="utf-8")).body:
-        if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
-            yield from (f"python torch.{node.name}({i}: {arg.arg})" for i, arg in enumerate(node.args.args))
+    for framework in ("torch", "jax"):  # By their source, since neither need be installed.
+        for node in ast.parse((PACKAGE / framework / "__init__.py").read_text(encoding="utf-8")).body:
+            if isinstance(node, ast.FunctionDef) and not node.name.startswith("_") and not node.decorator_list:
+                yield from (f"python {framework}.{node.name}({i}: {arg.arg})" for i, arg in enumerate(node.args.args))
 
 
 def flags():

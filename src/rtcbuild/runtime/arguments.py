@@ -49,6 +49,7 @@ def as_number(value: Any) -> int | float | complex:
     if isinstance(value, complex):
         return complex(value)
     if hasattr(value, "shape"):
+        refuse_if_traced(value)
         raise ArgumentError("is an array, and must be a number; .item() takes one from the GPU, and waits for it")
     if hasattr(type(value), "__index__"):
         return int(value.__index__())
@@ -76,6 +77,13 @@ def as_bytes(value: Any) -> bytes:
 
 def refuse_as_array(value: object) -> NoReturn:
     raise ArgumentError(f"is {kind_of(value)}, and must be an array of torch, CuPy, NumPy or another DLPack library")
+
+
+def refuse_if_traced(value: object) -> None:
+    if isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+        raise ArgumentError(
+            "is traced by JAX; call the function that rtcbuild.jax.register(bundle) gives for this kernel"
+        )
 
 
 def refuse_escape(library: Any) -> NoReturn:

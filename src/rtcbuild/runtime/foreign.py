@@ -9,7 +9,7 @@ import sys
 
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime import special_arrays as special
-from rtcbuild.runtime.arguments import blamed, refuse_as_array
+from rtcbuild.runtime.arguments import blamed, refuse_as_array, refuse_if_traced
 from rtcbuild.runtime.device import is_capturing, keep_until_done, order, wait_for
 from rtcbuild.runtime.errors import ArgumentError, DriverError
 from rtcbuild.runtime.extension import launcher
@@ -45,6 +45,7 @@ class _Operand:
     """An array of the call, and what is known of it before a stream is chosen. -1 is any device."""
 
     def __init__(self, position: int, slot: Mapping[str, Any], array: Any) -> None:
+        refuse_if_traced(array)
         self.position, self.name, self.written = position, slot["name"], slot["role"] != "in"
         self.how, self.library, _ = library_for(type(array))
         self.is_numpy = isinstance(array, getattr(sys.modules.get("numpy"), "ndarray", ()))

@@ -261,6 +261,13 @@ int check_torch_thread(const bound_call *call);
 /* After a launch, raises the version of each tensor that the caller gave to be written. */
 int mark_written(const bound_call *call);
 
+/* py_xla.c */
+
+PyObject *share_with_xla(PyObject *self, PyObject *args);
+/* For a bundle that has been marked closed. XLA's calls that are under way hold it up as any others do. */
+void withdraw_from_xla(CoreBundle *bundle);
+PyObject *xla_handler(PyObject *self, PyObject *may_be_captured);
+
 /* py_captures.c */
 
 /* For a stream that the caller did not name. `own_library`, which may be NULL, is the one whose current stream it is. */

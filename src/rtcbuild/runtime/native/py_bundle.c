@@ -34,6 +34,9 @@ static PyObject *close_bundle(CoreBundle *self, PyObject *unused) {
   rtcb_status status = RTCB_OK;
   (void)unused;
   atomic_store(&self->core->closed, 1);
+  self->users++; /* So that the closing is left to what follows, which also unloads. */
+  withdraw_from_xla(self);
+  self->users--;
   if (self->users || !rtcb_close(self->core)) Py_RETURN_NONE;
   Py_BEGIN_ALLOW_THREADS
   status = rtcb_unload_orphans();

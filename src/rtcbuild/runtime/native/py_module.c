@@ -115,6 +115,8 @@ static PyMethodDef functions[] = {
     {"is_exchange_table", is_exchange_table, METH_O, NULL},
     {"make_capsule", make_capsule, METH_VARARGS, NULL},
     {"set_hooks", set_hooks, METH_O, NULL},
+    {"share_with_xla", share_with_xla, METH_VARARGS, NULL},
+    {"xla_handler", xla_handler, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 
