@@ -1,15 +1,22 @@
 """`rtcbuild test` holds a backward against differences of the reference."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from rtcbuild.checking.cases import Case
 from rtcbuild.checking.differences import Differences
+from rtcbuild.checking.gradients import PreparedGradient
+from rtcbuild.checking.images import BuiltGroup, GroupImage
+from rtcbuild.plan import plan
+from rtcbuild.plan.groups import Group, groups
+from rtcbuild.spec import read_spec
 from tests.checking.backward.actor import assert_found
 from tests.checking.planted import edit, play
-from tests.support.projects import Project
+from tests.support.projects import Project, make_project
 
 SIZE = 5000
 
@@ -47,6 +54,44 @@ def test_reference_that_rounds_its_result_is_blamed(stand_in_library, sound):
     edit(sound, "reference.py", "x * x * w + z", "(x * x * w + z).astype('float32')")
     process = play(stand_in_library, sound, "test", "-j1")
     assert process.returncode == 1 and "gives float32 for 'y', and differences need float64" in process.stdout
+
+
+SOFTMAX = """
+archs: [sm_90]
+x-kernel: &kernel {source: k.cu, launch: {grid: 1, block: 1}}
+kernels:
+  softmax:
+    <<: *kernel
+    args: {x: "in float16[2, 2]", y: "out float16[2, 2]"}
+    backward: {run: back, with: {dy: grad(y)}, gives: {x: dx}}
+    test: {reference: "reference.py:softmax", ranges: {x: [-4, 4]}}
+  back:
+    <<: *kernel
+    args: {y: "in float16[2, 2]", dy: "in float16[2, 2]", dx: "out float16[2, 2]"}
+"""
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_rounding_of_a_saved_output_is_allowed_for_where_terms_cancel(driver, tmp_path, is_whole):
+    files = {
+        "k.cu": "__global__ void softmax(void*, void*) {}\n__global__ void back(void*, void*, void*) {}",
+        "reference.py": "import numpy as np\nsoftmax = lambda x: np.exp(x) / np.exp(x).sum(-1, keepdims=True)",
+    }
+    project = make_project(tmp_path, SOFTMAX, files)
+    bundle, spec = project.build(), read_spec(project.spec)
+
+    def act(launch):
+        y, dy, dx = (driver.memory(launch.pointer(position), (2, 2), "float16") for position in range(3))
+        dx[:] = y * (dy - is_whole * (dy.astype("float32") * y).sum(-1, keepdims=True))
+
+    driver.on_launch(act)
+    group, image = groups(plan(spec))[0], GroupImage("softmax", {}, "sm_90")
+    forward = BuiltGroup(group, group.kernel.test, bundle, (image,), sm_count=1)
+    built = replace(forward, group=Group(spec.kernels[-1], {}, ()), differentiated=group.kernel, forward=forward)
+    for seed in range(30):
+        call = PreparedGradient(built, Case({}), seed, guard_bytes=256)
+        call.allocate()
+        assert (call.judge(call.run(image)) is None) == is_whole, seed
 
 
 def first_wrong(function, x, got):

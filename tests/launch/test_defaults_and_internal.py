@@ -112,3 +112,10 @@ def test_inspect_marks_it_and_diff_counts_hiding_as_a_removal(project, bundle, t
 def test_default_that_cannot_apply_fails_the_build(tmp_path, old, new, message):
     with pytest.raises(rtcbuild.SpecError, match=re.escape(message)):
         make_project(tmp_path, SPEC.replace(old, new), {"k.cu": SOURCE}).build()
+
+
+def test_members_of_a_one_of_cannot_differ_in_a_default(tmp_path):
+    spec = SPEC.replace("  chosen:\n", "  chosen: &chosen\n")
+    spec += "  other: {<<: *chosen, defaults: {causal: true}}\n  either: {one_of: [chosen, other]}\n"
+    with pytest.raises(rtcbuild.SpecError, match="have False and True as the default of 'causal'"):
+        make_project(tmp_path, spec, {"k.cu": SOURCE}).build()

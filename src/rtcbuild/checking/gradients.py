@@ -119,14 +119,20 @@ class PreparedGradient(PreparedCall):
 
         rows = [dtypes.TYPES[one.dtype] for one in self._inputs.operands.values()]
         rtol = 2 * max(_FINEST, self._built.test.rtol or 0, *(row.tolerance for row in rows))
-        # Where terms cancel, what is left is the rounding of the terms, in the type that they are summed in.
-        size = typical(values, 1)
-        terms = sum(typical(grad) * typical(self._outputs[name], size) / size for name, grad in grads.items())
-        floor = 4 * terms * max(_FINEST, *(dtypes.TYPES[row.accumulator].tolerance for row in rows))
-        floor += finest_step(got.dtype)
+        floor = finest_step(got.dtype) + sum(self._cancellation(name, values) for name in grads)
         flat = got.astype(np.float64).ravel()
         if (wrong := Differences(values, change, self._seed).first_wrong(flat, rtol, floor)) is None:
             return None
         at, expected = wrong
         place = f"{source}[{', '.join(str(index) for index in np.unravel_index(at, array.shape))}]"
         return "gradient", f"that of {place} is {flat[at]:.6g}, and differences of the reference give {expected:.6g}"
+
+    def _cancellation(self, output: str, values: Values) -> float:
+        """Return what may be left where the terms of a gradient cancel: the rounding of the terms."""
+        grad, row = self._grads[output], dtypes.TYPES[self._forward.operands[output].dtype]
+        size = typical(values, 1)
+        term = typical(grad) * typical(self._outputs[output], size) / min(size, 1)
+        summed = 4 * max(_FINEST, dtypes.TYPES[row.accumulator].tolerance)
+        # A saved output was rounded to its own dtype. That of a reduction is shared among all that it came from.
+        saved = row.tolerance * min(1, grad.size / values.size) * (output in self._backward.saved)
+        return term * max(summed, saved)

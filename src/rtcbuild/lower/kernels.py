@@ -96,6 +96,11 @@ def lower_one_of(kernel: Kernel, members: Sequence[KernelRecord]) -> dict[str, A
                 f"  {first.call['signature']}\n  {member.call['signature']}\n"
                 "Give their arguments the same names, roles and order; `call` sets the order",
             )
+    defaults: dict[str, str] = {}
+    for slot in (slot for member in members for slot in member.call["slots"] if slot["kind"] == "axis"):
+        if "default" in slot and defaults.setdefault(slot["name"], slot["default"]) != slot["default"]:
+            found = f"{defaults[slot['name']]} and {slot['default']} as the default of {quote(slot['name'])}"
+            raise error(kernel.at, f"the members of {quote(kernel.name)} have {found}; give them the same")
     signature = kernel.name + str(first.call["signature"]).removeprefix(first.name)
     call = {key: value for key, value in first.call.items() if key not in ("select", "steps", "internal", "backward")}
     call.update(marks_of(kernel))
