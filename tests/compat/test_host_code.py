@@ -1,24 +1,15 @@
 """Host code is left out, and nothing else is. nvcc, which compiles both sides, says what the kernels should do."""
 
-import re
-
 import pytest
 
 from rtcbuild.compilers.diagnostics import CompileFailure
 from rtcbuild.compilers.jobs import Entry
 from tests.compat.oracle import HERE
-from tests.compilers.support import NVRTC, compile_source, installed
+from tests.compilers.support import NVRTC, compile_source, installed, stored
 from tests.support.projects import run, succeeded
 
 APPLICATION = HERE / "application"
 OPTIONS = ["-DFROM_THE_COMMAND_LINE=__device__", "--expt-relaxed-constexpr"]
-
-
-def stored(ptx):
-    """Return the constants that PTX stores, in order."""
-    ptx = next(kernel for kernel in ptx.split(".entry") if "st.volatile" in kernel)
-    values = dict(re.findall(r"mov\.\w+\s+(%r\d+), (\d+);", ptx))
-    return [int(values.get(value, value)) for value in re.findall(r"st\.volatile\S*\s+\[.*?\], (\S+);", ptx)]
 
 
 @pytest.fixture(scope="module")

@@ -44,6 +44,12 @@ static_assert(tag(std::is_trivially_destructible<Halves>()) == 1 && tag(std::is_
 SAME(std::invoke_result_t<std::plus<>, int, float>, float);
 SAME(std::remove_all_extents_t<int[2][3]>, int);
 
+struct Sample { float weight; std::complex<float> value; };
+static_assert(sizeof(Sample) == 12 && alignof(std::complex<double>) == 8);
+SAME(decltype(std::conj(std::complex<double>()) * 2.0 - std::polar(1.0, 2.0)), std::complex<double>);
+SAME(decltype(std::norm(std::complex<float>()) + std::real(1.0f)), float);
+SAME(decltype(std::complex<float>() /= std::complex<double>()), std::complex<float>&);
+static_assert(std::complex<double>(std::complex<float>(1, 2)) == std::complex<double>(1, 2));
 SAME(decltype(std::abs(std::complex<float>())), float);
 SAME(decltype(std::exp(std::complex<float>())), std::complex<float>);
 SAME(decltype(std::pow(std::complex<float>(), 2.0f)), std::complex<float>);

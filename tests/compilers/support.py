@@ -64,3 +64,10 @@ def nvcc_figures(nvcc, folder, *arguments):
         for number, words in re.findall(r"(\d+) (?:bytes )?([a-z][a-z ]*[a-z])", text):
             figures[kernel].setdefault(words, []).append(int(number))
     return figures
+
+
+def stored(ptx):
+    """Return the constants that PTX stores, in order."""
+    ptx = next(kernel for kernel in ptx.split(".entry") if "st.volatile" in kernel)
+    values = dict(re.findall(r"mov\.\w+\s+(%r\d+), (-?\d+);", ptx))
+    return [int(values.get(value, value)) for value in re.findall(r"st\.volatile\S*\s+\[.*?\], (\S+);", ptx)]

@@ -1,9 +1,10 @@
 """The stand-ins for standard headers, NVIDIA's headers, and the project's own."""
 
+import numpy as np
 import pytest
 
 from rtcbuild.compilers.diagnostics import CompileFailure
-from tests.compilers.support import FILL, HERE
+from tests.compilers.support import FILL, HERE, stored
 from tests.support.projects import REPOSITORY
 
 STANDARD = (HERE / "standard_library.cu").read_text()
@@ -38,6 +39,22 @@ def test_mistake_is_reported_and_not_the_name_that_was_lacking(any_nvrtc, build)
     with pytest.raises(CompileFailure) as caught:
         build(any_nvrtc, source)
     assert [error.text for error in caught.value.errors] == ['identifier "typo" is undefined']
+
+
+def test_complex_arithmetic_gives_pythons_results(nvrtc, build):
+    z, w = 8 + 4j, 2 - 2j
+    expected = {
+        "z * w - 1.0f": z * w - 1,
+        "3.0f + z": 3 + z,
+        "-conj(z) + norm(w)": -z.conjugate() + 8,
+        "C(z) /= 2.0f": z / 2,
+        "C(z) -= std::complex<double>(w)": z - w,
+    }
+    stores = "".join(f"*x = __float_as_int(({text}).{part}());" for text in expected for part in ("real", "imag"))
+    source = "#include <complex>\nusing C = std::complex<float>;\n"
+    source += f'extern "C" __global__ void k(volatile int* x) {{ const C z(8, 4), w(2, -2); {stores} }}'
+    ptx = build(nvrtc, source, target="compute_80").code.decode()
+    assert np.int32(stored(ptx)).view("complex64").tolist() == list(expected.values())
 
 
 def test_thrusts_complex_numbers_compile(nvrtc, build):
