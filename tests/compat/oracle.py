@@ -27,6 +27,13 @@ def torch_options():
     return [*_FLAGS, "-std=c++20", f"-I{Path(found.origin).with_name('include')}"]
 
 
+def like_installed_torch():
+    """Return the options with which the stand-ins follow the installed torch."""
+    import torch
+
+    return ["-DRTCBUILD_E4M3_OVERFLOWS_TO_NAN"] * bool(torch.tensor(1e3).to(torch.float8_e4m3fn).float().isnan())
+
+
 def arithmetic_bundles(folder, capability):
     """Build arithmetic.cu with nvcc and torch's headers, and with NVRTC and the stand-ins."""
     call = {
@@ -40,7 +47,7 @@ def arithmetic_bundles(folder, capability):
     # Without this, each compiler is free to fuse other multiplications and additions.
     ways = {
         "theirs": {"compiler": "nvcc", "options": [*torch_options(), "--fmad=false"]},
-        "ours": {"compat": "torch", "options": ["--fmad=false"]},
+        "ours": {"compat": "torch", "options": [*like_installed_torch(), "--fmad=false"]},
     }
     return [make_project(folder / name, json.dumps({**spec, **keys})).build() for name, keys in ways.items()]
 

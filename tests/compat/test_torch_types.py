@@ -8,16 +8,17 @@ import pytest
 
 from rtcbuild.compilers.compat.signs import STAND_INS
 from rtcbuild.compilers.diagnostics import CompileFailure
-from tests.compat.oracle import HERE, torch_options
-from tests.compilers.support import NVRTC, compile_source, installed
+from tests.compat.oracle import HERE, like_installed_torch, torch_options
+from tests.compilers.support import NVRTC, compile_source, installed, stored
 from tests.support.projects import run, succeeded
 
 ARITHMETIC = (HERE / "arithmetic.cu").read_text()
+ON_THE_HOST = ["-DSTAND_INS", f"-I{STAND_INS}", "--expt-relaxed-constexpr"]
 
 
 def test_conversions_and_arithmetic_give_torchs_results_on_the_host(tmp_path):
     results = []
-    for options in (torch_options(), ["-DSTAND_INS", f"-I{STAND_INS}", "--expt-relaxed-constexpr"]):
+    for options in (torch_options(), [*ON_THE_HOST, *like_installed_torch()]):
         program = tmp_path / "on_host"
         succeeded(run(installed("nvcc").path, "-O1", *options, HERE / "on_host.cu", "-o", program))
         results.append(np.frombuffer(subprocess.run([program], capture_output=True, check=True).stdout))
@@ -26,6 +27,17 @@ def test_conversions_and_arithmetic_give_torchs_results_on_the_host(tmp_path):
     np.testing.assert_array_equal(ours, theirs)
     numbers = ~np.isnan(theirs)
     np.testing.assert_array_equal(np.signbit(ours[numbers]), np.signbit(theirs[numbers]))
+
+
+@pytest.mark.parametrize("saturates", [True, False])
+def test_e4m3_overflows_as_new_torch_does_or_as_ml_dtypes_and_old_torch_do(tmp_path, saturates):
+    x = np.float32([447, 464, 465, 480, -1e9, np.inf])
+    expected = (x.clip(-448, 448) if saturates else x).astype(pytest.importorskip("ml_dtypes").float8_e4m3fn)
+    stores = "".join(f"*y = c10::Float8_e4m3fn(c10::detail::fp32_from_bits({bits}u)).x;" for bits in x.view("u4"))
+    source = f'extern "C" __global__ void k(volatile int* y) {{ {stores} }}'
+    settings = {"target": "compute_80", "options": ["-DRTCBUILD_E4M3_OVERFLOWS_TO_NAN=1"] * (not saturates)}
+    module = compile_source(tmp_path, installed("nvrtc"), source, compat="torch", **settings)
+    assert stored(module.code.decode()) == expected.view("u1").tolist()
 
 
 def float_instructions(ptx, kernel):

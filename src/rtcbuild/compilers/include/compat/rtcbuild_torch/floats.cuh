@@ -84,7 +84,11 @@ struct alignas(2) BFloat16 {
 struct Float8_e4m3fn {
   RTCB_STORAGE(Float8_e4m3fn, uint8_t)
   using Format = detail::ByteFormat<3, 7>;
+#ifdef RTCBUILD_E4M3_OVERFLOWS_TO_NAN  // As in torch 2.11 and before.
+  RTCB_BOTH Float8_e4m3fn(float value) : x(Format::capped(value, 0x7f)) {}
+#else
   RTCB_BOTH Float8_e4m3fn(float value) : x(Format::capped(value, 0x7e)) {}
+#endif
   RTCB_BOTH operator float() const { return isnan() ? Format::with_sign(0x7ff00000, x) : Format::decode(x); }
   RTCB_BOTH bool isnan() const { return (x & 0x7f) == 0x7f; }
   RTCB_BOTH bool isinf() const { return false; }
