@@ -15,7 +15,34 @@ from rtcbuild.spec.scoping import expressions_in
 def must_step_by_one(interface: Interface, array: Array) -> bool:
     """Say whether the kernel gets some strides of an array, and has no way to learn the last."""
     unused, last = _unused(interface, array), len(array.dims or ()) - 1
-    return last in unused and len(unused) <= last and not _caller_can_pass_strides(interface)
+    lacks_last = last in unused and len(unused) <= last
+    return lacks_last and not _caller_can_pass_strides(interface) and not _pins_unit_stride(interface, array)
+
+
+def _pins_unit_stride(interface: Interface, array: Array) -> bool:
+    """After `stride(x, 0) == 1`, as for a matrix that is stored by columns, the last stride cannot be 1 too."""
+    for node in _nodes(interface, (*interface.kernel.require, *interface.kernel.when)):
+        match node:
+            case ast.Compare(left=left, ops=[ast.Eq()], comparators=[right]):
+                one, other = sorted(map(ast.unparse, (left, right)))
+                if one == "1" and other.startswith(f"stride({array.name},"):
+                    return True
+    return False
+
+
+def is_read_blindly(interface: Interface, array: Array) -> bool:
+    """Say whether nothing in a call can tell the kernel any of an array's strides."""
+    if not _unused(interface, array) or _caller_can_pass_strides(interface) or _caller_can_tell_order(interface, array):
+        return False
+    positions = [position for position, dim in enumerate(array.dims or ()) if dim.size.text != "1"] or [0]
+    return _unused(interface, array) == positions and not _is_ever_asked(interface, array)
+
+
+def _is_ever_asked(interface: Interface, array: Array) -> bool:
+    """A condition such as `stride(x, 0) < stride(x, 1)` may be all that a kernel needs, and so may its grid."""
+    kernel = interface.kernel
+    calls = _nodes(interface, expressions_in((kernel.require, kernel.when, kernel.launch)))
+    return any(ast.unparse(call).startswith(f"stride({array.name},") for call in calls)
 
 
 def unused_strides(interface: Interface) -> Iterator[str]:
@@ -34,7 +61,8 @@ def unused_strides(interface: Interface) -> Iterator[str]:
 
 
 def _unused(interface: Interface, array: Array) -> list[int]:
-    if not array.strided or array.zeroed or _is_passed_whole(interface, array):
+    # An operation's steps are kernels, which answer for themselves.
+    if not array.strided or array.zeroed or interface.kernel.steps or _is_passed_whole(interface, array):
         return []
     dims = array.dims or ()
     used = set()
@@ -91,3 +119,18 @@ def _caller_can_pass_strides(interface: Interface) -> bool:
     rows = (dtypes.TYPES.get(scalar.dtype.text) for scalar in interface.passed_scalars)
     has_integer = any(row is not None and row.kind in ("int", "uint") for row in rows)
     return has_integer or any(slot.kind == "struct" for slot in interface.slots)
+
+
+def _caller_can_tell_order(interface: Interface, array: Array) -> bool:
+    """By a flag, a label, or a table of integers whose size is not one of the array's."""
+    own = interface.reads(*(dim.size for dim in array.dims or ()))
+    tables = (
+        other
+        for other in interface.passed
+        if other is not array and other.role == "in" and len(other.dims or ()) == 1
+        if not own & interface.reads(*(dim.size for dim in other.dims or ()))
+    )
+    rows = (dtypes.TYPES.get(one.dtype.text) for one in (*interface.passed_scalars, *tables))
+    labels = (slot for slot in interface.slots if slot.kind == "axis" and (slot.required or slot.default is not None))
+    has_label = any(interface.axes[slot.name].kind == "param" for slot in labels)
+    return has_label or any(row is not None and row.kind in ("bool", "int", "uint") for row in rows)
