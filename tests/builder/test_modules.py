@@ -73,6 +73,7 @@ def test_c_kernel_is_found_in_a_namespace_that_a_macro_or_a_header_opens(tmp_pat
         """
     source = """
         #include "more.h"
+        extern "C" __host__ __device__ int printf(const char*, ...);
         BEGIN(app) extern "C" { __global__ void opened(int* y) { *y = 7002; } } }
         BEGIN(app) namespace { KERNEL nested(int* y) { *y = 7003; } } }
         """

@@ -15,7 +15,8 @@ from rtcbuild.compilers.units import CompiledUnit, TranslationUnit
 from rtcbuild.runtime.targets import Target
 from rtcbuild.text.decoding import decode
 
-_C_LINKAGE = re.compile(r'\bextern(\s*)"C"(?!\s*__device__)')  # A device function may be one that is built in.
+# Not where it only declares what is no kernel, such as `printf`, which is built in with its own linkage.
+_C_LINKAGE = re.compile(r'\bextern(\s*)"C"(?!\s*__device__|(?:(?!__global__)[^\n{;])*;)')
 
 
 def with_cxx_linkage(job: Job) -> Job | None:
