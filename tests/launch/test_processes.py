@@ -285,3 +285,25 @@ def test_sync_setting_does_not_ruin_a_capture(ops, driver, zeros):
     with driver.capture(side):
         ops.pair(zeros(4), stream=side)
     assert driver.last.captured
+
+
+def test_child_that_is_forked_while_a_thread_opens_the_driver_is_refused_and_does_not_hang(tmp_path):
+    os.mkfifo(tmp_path / "slow.so")  # Opening it as a library lasts until the writer closes it.
+    script = """
+        import os, signal, sys, threading
+        from rtcbuild import Device, DriverError
+        def count():
+            try:
+                Device.count()
+            except DriverError as error:
+                print(error, flush=True)
+        threading.Thread(target=count).start()
+        with open(sys.argv[1], "wb"):
+            if not os.fork():
+                signal.alarm(20)
+                count()
+                os._exit(0)
+            os.wait()
+    """
+    said = run_python(script, tmp_path / "slow.so", env={"RTCBUILD_DRIVER": tmp_path / "slow.so"}).splitlines()
+    assert [line.split()[:4] for line in said] == ["this process was forked".split(), "cannot open the driver".split()]

@@ -65,7 +65,8 @@ typedef struct {
   const rtcb_json *label;
 } rtcb_question;
 /* The answer comes from `arena`, with a zero after it. Threads may ask at once. */
-typedef rtcb_status rtcb_host(void *context, const rtcb_question *question, rtcb_arena *arena, char **answer, size_t *size);
+typedef rtcb_status rtcb_host(void *context, const rtcb_question *question, rtcb_arena *arena, char **answer,
+                              size_t *size);
 
 struct rtcbuild_bundle {
   rtcbuild_source source; /* `path` is never NULL, and `unpack` neither if there is a file. */
@@ -85,6 +86,7 @@ struct rtcbuild_bundle {
   uint32_t crc_tables[8][256];
 };
 
+/* The caller owns *bundle, which is NULL after a failure. It borrows the source's data and context, or the host's. */
 rtcb_status rtcb_open(const rtcbuild_source *source, rtcbuild_bundle **bundle);
 /* `index` is JSON with the `name`, the `columns` and, in place of a reference, the `names` themselves. */
 rtcb_status rtcb_open_host(rtcb_host *host, void *context, const char *index, rtcbuild_bundle **bundle);
@@ -97,13 +99,17 @@ rtcb_status rtcb_check_open(const rtcbuild_bundle *bundle);
 rtcb_status rtcb_damaged(const rtcbuild_bundle *bundle, rtcb_status worded);
 #define RTCB_DAMAGED(bundle, ...) rtcb_damaged(bundle, rtcb_fail(RTCB_BAD_BUNDLE, __VA_ARGS__))
 
-rtcb_status rtcb_read_reference(const rtcbuild_bundle *bundle, const rtcb_json *stored, const char *what, rtcb_reference *out);
-/* Reads the JSON object that a reference points to. */
+rtcb_status rtcb_read_reference(const rtcbuild_bundle *bundle, const rtcb_json *stored, const char *what,
+                                rtcb_reference *out);
+/* Reads the JSON object that a reference points to. Here and below, what is given is in `arena`, which the caller
+ * frees, after a failure too. */
 rtcb_status rtcb_read_object(rtcbuild_bundle *bundle, const rtcb_json *stored, const char *what, rtcb_arena *arena,
                              const rtcb_json **object);
 /* The code has the zero after it that PTX needs. */
-rtcb_status rtcb_read_code(rtcbuild_bundle *bundle, const rtcb_place *place, rtcb_arena *arena, char **code, size_t *size);
-rtcb_status rtcb_ask(rtcbuild_bundle *bundle, const rtcb_question *question, rtcb_arena *arena, const rtcb_json **answer);
+rtcb_status rtcb_read_code(rtcbuild_bundle *bundle, const rtcb_place *place, rtcb_arena *arena, char **code,
+                           size_t *size);
+rtcb_status rtcb_ask(rtcbuild_bundle *bundle, const rtcb_question *question, rtcb_arena *arena,
+                     const rtcb_json **answer);
 
 /* xz.c */
 rtcb_status rtcb_system_unpack(rtcbuild_source *source, rtcb_arena *arena);
@@ -166,7 +172,8 @@ rtcb_status rtcb_no_such_kernel(rtcbuild_bundle *bundle, const char *name);
 rtcb_status rtcb_alternatives_of(rtcbuild_kernel *kernel, const rtcb_alternatives **alternatives);
 /* The same, but with the kernels that its steps can run in place of each operation. */
 rtcb_status rtcb_kernels_with_code(rtcbuild_kernel *kernel, const rtcb_alternatives **kernels);
-#define RTCB_MALFORMED(kernel, what) RTCB_DAMAGED((kernel)->bundle, "in kernel '%s', %s is malformed", (kernel)->name, what)
+#define RTCB_MALFORMED(kernel, what) \
+  RTCB_DAMAGED((kernel)->bundle, "in kernel '%s', %s is malformed", (kernel)->name, what)
 
 /* pages.c */
 
@@ -353,13 +360,15 @@ rtcb_status rtcb_pin(const rtcbuild_kernel *kernel, const rtcb_choice *choices, 
 rtcb_status rtcb_lookup(rtcbuild_kernel *kernel, const rtcb_capability *capability, const rtcb_choice *choices,
                         size_t count, rtcb_variant **variant);
 /* Visits every variant of key->kernel that has the pinned labels. `pins` may be NULL, and key->keys is not read. */
-rtcb_status rtcb_each_listed(const rtcb_group_key *key, const rtcb_pins *pins, rtcb_variant_visitor *visit, void *context);
+rtcb_status rtcb_each_listed(const rtcb_group_key *key, const rtcb_pins *pins, rtcb_variant_visitor *visit,
+                             void *context);
 /* Loads a variant's best image that the driver takes. *loaded is NULL if there is none. */
 rtcb_status rtcb_load_best(rtcb_variant *variant, rtcb_candidate **loaded);
 /* Returns RTCB_NO_IMAGE if no variant has an image that loads. */
 rtcb_status rtcb_preload(rtcbuild_kernel *kernel, const rtcb_device *device);
 
-/* symbols.c. A search starts from zeros and a name, takes in each alternative, and is ended to learn whether it failed. */
+/* symbols.c. A search starts from zeros and a name, takes in each alternative, and is ended to learn whether
+ * it failed. */
 
 typedef struct {
   const char *name;
@@ -385,7 +394,7 @@ typedef struct rtcb_report {
   const char *reason; /* Empty for RTCB_NO_IMAGE, which is worded later from the images. */
 } rtcb_report;
 
-/* Appends to a list, with the thread's reason. */
+/* Appends to a list, with a copy of the thread's reason. The list is in `arena`, and the rest is the bundle's. */
 rtcb_status rtcb_keep_report(rtcb_arena *arena, rtcb_report ***end, rtcb_report report);
 void rtcb_add_report_name(const rtcb_report *report);
 /* Adds why the variants from `first` up to before `end` have no image, and what to do. */
@@ -394,7 +403,8 @@ void rtcb_add_why_no_image(const rtcb_report *first, const rtcb_report *end, con
 rtcb_status rtcb_refuse(const char *name, const rtcb_report *reports);
 /* For what has no reports to tell why nothing runs there. */
 rtcb_status rtcb_refuse_device(const rtcb_device *device);
-rtcb_status rtcb_refuse_keyword(const rtcbuild_kernel *kernel, const char *name, const char *const *others, size_t count);
+rtcb_status rtcb_refuse_keyword(const rtcbuild_kernel *kernel, const char *name, const char *const *others,
+                                size_t count);
 /* Puts the chosen variant's name before the reason of a failed launch. */
 rtcb_status rtcb_blame_variant(rtcb_status status, const rtcb_call *call);
 

@@ -43,6 +43,7 @@ enum { WAS_CURRENT = -1, PUSHED = -2 };
 
 static rtcb_lock opening; /* Held to open the driver, a device or a pool. Each is published by an atomic store. */
 static atomic_int is_open;
+static atomic_int openers; /* The threads that are opening the driver, or waiting to. */
 static _Atomic(rtcb_device *) devices[RTCB_MAX_DEVICES];
 
 static rtcb_status check_not_forked(void) {
@@ -98,7 +99,8 @@ static const char *remedy(int code) {
   return "Check that nvidia-smi works";
 }
 
-static void note_fork(void) { rtcb_driver.forked = 1; }
+/* A child has none of the other threads. One that was opening the driver would never let go of the lock. */
+static void note_fork(void) { rtcb_driver.forked |= atomic_load(&is_open) || atomic_load(&openers); }
 
 static rtcb_status find_driver_functions(void *library) {
   void *unused;
@@ -130,17 +132,20 @@ static rtcb_status start_driver(void) {
   rtcb_driver.version = rtcb_driver.is_hip ? version / 10000000 * 1000 + version / 100000 % 100 * 10 : version;
   const char *sync = rtcb_setting("RTCBUILD_SYNC");
   rtcb_driver.sync = sync && strcmp(sync, "0");
-  rtcb_after_fork(note_fork);
   atomic_store(&is_open, 1);
   return RTCB_OK;
 }
 
 rtcb_status rtcb_open_driver(void) {
+  static atomic_int watches_forks;
   RTCB_TRY(check_not_forked());
   if (atomic_load(&is_open)) return RTCB_OK;
+  if (!atomic_exchange(&watches_forks, 1)) rtcb_after_fork(note_fork);
+  atomic_fetch_add(&openers, 1);
   rtcb_acquire(&opening);
   const rtcb_status status = atomic_load(&is_open) ? RTCB_OK : start_driver();
   rtcb_release(&opening);
+  atomic_fetch_sub(&openers, 1);
   return status;
 }
 

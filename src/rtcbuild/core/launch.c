@@ -55,11 +55,12 @@ static rtcb_status pack_tensor_map(const rtcb_value *array, void *out, const voi
   const int dtype = (int)request.dtype, interleave = (int)request.interleave, swizzle = (int)request.swizzle;
   const int l2 = (int)request.l2_promotion, fill = (int)request.fill;
   const uint32_t rank = (uint32_t)request.rank;
-  const int code = request.im2col ? rtcb_driver.encode_im2col(out, dtype, rank, array->address, shape, strides, lower,
-                                                              upper, (uint32_t)request.channels,
-                                                              (uint32_t)request.pixels, steps, interleave, swizzle, l2, fill)
-                                  : rtcb_driver.encode_tiled(out, dtype, rank, array->address, shape, strides, box, steps,
-                                                             interleave, swizzle, l2, fill);
+  const int code = request.im2col
+                       ? rtcb_driver.encode_im2col(out, dtype, rank, array->address, shape, strides, lower, upper,
+                                                   (uint32_t)request.channels, (uint32_t)request.pixels, steps,
+                                                   interleave, swizzle, l2, fill)
+                       : rtcb_driver.encode_tiled(out, dtype, rank, array->address, shape, strides, box, steps,
+                                                  interleave, swizzle, l2, fill);
   /* Drivers up to 13.1 set bit 85 for a tensor that spans under 128 KiB, and Blackwell then reads out of bounds. */
   double span = (double)shape[0] * rtcb_dtype_sizes[array->dtype];
   for (uint32_t i = 1; i < rank; i++) span += ((double)shape[i] - 1) * (double)strides[i - 1];
@@ -69,9 +70,9 @@ static rtcb_status pack_tensor_map(const rtcb_value *array, void *out, const voi
 
 /* Finishes the parameters. It has no effect on the GPU, so every step's are finished before the first is launched. */
 static rtcb_status pack_addresses(rtcb_call *call) {
-  const rtcb_instruction *at = call->program->code + call->resume, *const end = call->program->code + call->program->length;
+  const rtcb_instruction *const end = call->program->code + call->program->length;
   call->has_effects = 0;
-  for (; at < end; at++) {
+  for (const rtcb_instruction *at = call->program->code + call->resume; at < end; at++) {
     if (at->op == RTCB_OP_PACK_POINTER) {
       const rtcb_value *array = &call->slots[at->a];
       if (array->kind == RTCB_ARRAY) memcpy(call->buffer + at->b, &array->address, sizeof array->address);
@@ -89,7 +90,9 @@ static rtcb_status carry_out(const rtcb_call *call, progress *so_far, const rtcb
   const size_t bytes = fills ? (size_t)at->a : rtcb_bytes_of(&call->slots[at->a]);
   const uint64_t address = fills || !bytes ? 0 : call->slots[at->a].address;
   /* With an empty grid, an output that is `zeroed` is still cleared. */
-  if (at->op == RTCB_OP_ZERO && bytes) return checked("clearing an array", rtcb_driver.fill(address, 0, bytes, call->stream));
+  if (at->op == RTCB_OP_ZERO && bytes) {
+    return checked("clearing an array", rtcb_driver.fill(address, 0, bytes, call->stream));
+  }
   if (!(fills || at->op == RTCB_OP_COPY_TO_VARIABLE) || !rtcb_has_blocks(call)) return RTCB_OK;
   if (!so_far->holds_variables) RTCB_TRY(rtcb_hold_variables(call->function->module, call->stream, so_far->capturing));
   so_far->holds_variables = 1;
@@ -141,11 +144,13 @@ static rtcb_status check_stream(const rtcb_call *call) {
   rtcb_driver.current_device(&device);
   rtcb_leave(previous_owner);
   if (device != call->device->handle) {
-    return rtcb_fail(RTCB_BAD_LAUNCH, "the stream is on device %d, but the call is on device %d; pass a stream of that one",
-                     device, call->device->index);
+    return rtcb_fail(RTCB_BAD_LAUNCH,
+                     "the stream is on device %d, but the call is on device %d; pass a stream of that one", device,
+                     call->device->index);
   }
   if (green) return RTCB_OK;
-  return rtcb_fail(RTCB_BAD_LAUNCH, "the stream belongs to another context than the device's primary one, where the code is "
+  return rtcb_fail(RTCB_BAD_LAUNCH,
+                   "the stream belongs to another context than the device's primary one, where the code is "
                    "loaded; pass a stream that the CUDA runtime, torch, CuPy or rtcbuild made");
 }
 
@@ -189,7 +194,9 @@ static rtcb_status launch_in_context(rtcb_call *call, progress *so_far) {
   RTCB_TRY(check_stream(call));
   so_far->capturing = rtcb_is_capturing(call->stream);
   so_far->waits = rtcb_driver.sync && !so_far->capturing;
-  if (so_far->waits) RTCB_TRY(checked("this kernel was not launched: earlier work on the GPU", rtcb_driver.synchronize()));
+  if (so_far->waits) {
+    RTCB_TRY(checked("this kernel was not launched: earlier work on the GPU", rtcb_driver.synchronize()));
+  }
   if (has_planned_arrays(call)) RTCB_TRY(provide_scratch(call, so_far));
   RTCB_TRY(pack_addresses(call));
   for (int i = 0; i < step_count; i++) {

@@ -14,7 +14,8 @@ static void place_own(rtcb_call *call, scratch_layout *layout) {
     } else if ((array->flags & RTCB_SCRATCH) && !array->count) {
       array->address = 0;
     } else if (array->flags & RTCB_SCRATCH) {
-      const uint64_t start = (layout->used + layout->guard + RTCB_SCRATCH_ALIGN - 1) & ~(uint64_t)(RTCB_SCRATCH_ALIGN - 1);
+      const uint64_t start = (layout->used + layout->guard + RTCB_SCRATCH_ALIGN - 1) &
+                             ~(uint64_t)(RTCB_SCRATCH_ALIGN - 1);
       array->address = layout->base + start;
       layout->used = start < TOO_MUCH ? start + rtcb_bytes_of(array) + layout->guard : TOO_MUCH;
     }

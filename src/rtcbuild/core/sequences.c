@@ -54,7 +54,9 @@ static int read_feed(const rtcb_json *stored, int targets, int sources, const rt
   if (!rtcb_is_list_of(stored, RTCB_JSON_INTEGER) || stored->length != 6) return 0;
   const rtcb_json *words = stored->items;
   const int64_t kind = words[2].integer;
-  if (!is_position(&words[0], targets, 0) || !is_position(&words[1], sources, 1) || !is_offset(&words[3], program)) return 0;
+  if (!is_position(&words[0], targets, 0) || !is_position(&words[1], sources, 1) || !is_offset(&words[3], program)) {
+    return 0;
+  }
   if (!kind || (kind & ~NUMBER_KINDS) || (kind & (kind - 1))) return 0;
   *feed = (rtcb_feed){(int)words[0].integer, (int)words[1].integer, (int)words[3].integer,
                       {.kind = (uint16_t)kind, .integer = words[4].integer}};
@@ -62,8 +64,9 @@ static int read_feed(const rtcb_json *stored, int targets, int sources, const rt
   return 1;
 }
 
-static rtcb_status read_step_alternative(const rtcbuild_kernel *owner, const rtcb_program *program, const rtcb_json *stored,
-                                         rtcb_arena *arena, rtcbuild_kernel **kernel, rtcb_wiring *wiring) {
+static rtcb_status read_step_alternative(const rtcbuild_kernel *owner, const rtcb_program *program,
+                                         const rtcb_json *stored, rtcb_arena *arena, rtcbuild_kernel **kernel,
+                                         rtcb_wiring *wiring) {
   const rtcb_json *name = rtcb_field(stored, "kernel"), *feeds = rtcb_field(stored, "feeds");
   const rtcb_json *axes = rtcb_field(stored, "axes");
   if (name->type == RTCB_JSON_STRING) RTCB_TRY(rtcb_find_kernel(owner->bundle, name->text, kernel));
@@ -86,7 +89,8 @@ static rtcb_status read_step_alternative(const rtcbuild_kernel *owner, const rtc
     const rtcb_json *label = rtcb_field(axes, (*kernel)->axes[i].name);
     wiring->pins.is_given[i] = label->type != RTCB_JSON_NULL;
     if (!wiring->pins.is_given[i]) continue;
-    const rtcb_status status = rtcb_key_of(*kernel, &(*kernel)->axes[i], &(rtcb_label){.value = *label}, &wiring->pins.keys[i]);
+    const rtcb_status status = rtcb_key_of(*kernel, &(*kernel)->axes[i], &(rtcb_label){.value = *label},
+                                           &wiring->pins.keys[i]);
     if (status != RTCB_BAD_ARGUMENT) RTCB_TRY(status);
     wiring->lacks_label |= status == RTCB_BAD_ARGUMENT;
   }
@@ -115,7 +119,9 @@ static rtcb_status make_sequence(rtcbuild_bundle *bundle, rtcb_arena *arena, con
   const sequence_key *wanted = key;
   const rtcb_json *stored = rtcb_field(wanted->stored, "steps");
   (void)bundle;
-  if (stored->type != RTCB_JSON_LIST || stored->length > RTCB_MAX_STEPS) return RTCB_MALFORMED(wanted->kernel, "a variant");
+  if (stored->type != RTCB_JSON_LIST || stored->length > RTCB_MAX_STEPS) {
+    return RTCB_MALFORMED(wanted->kernel, "a variant");
+  }
   rtcb_sequence *sequence = *value = rtcb_allocate(arena, 1, sizeof *sequence);
   rtcb_step *steps = rtcb_allocate(arena, stored->length, sizeof *steps);
   if (!sequence || !steps) return RTCB_BAD_BUNDLE;

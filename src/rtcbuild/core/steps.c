@@ -87,7 +87,7 @@ static void keep_outputs_private(rtcb_call *call) {
 /* A step's refusal passes the operation's variant over, as its own `when` would. */
 static rtcb_status plan_step(const rtcb_call *parent, rtcb_binding *outer, const rtcb_step *step) {
   step_binding self = {{step->name, step->kernels, step->count, outer->target, 0, bind_step, set_outer_waiting}, outer};
-  rtcb_call *call;
+  rtcb_call *call = NULL;
   RTCB_TRY(add_step_call(parent, step, &call));
   rtcb_status status = rtcb_search(call, &self.binding);
   if (!status) {
@@ -129,7 +129,8 @@ rtcb_status rtcb_plan_steps(rtcb_call *call, rtcb_binding *binding, const rtcb_s
   const int sizes_used = call->sizes_used;
   if (call->overrides) {
     call->broke_requirement = 0;
-    return rtcb_fail(RTCB_BAD_ARGUMENT, "each of its steps has a launch of its own, so it takes no grid, block or shared");
+    return rtcb_fail(RTCB_BAD_ARGUMENT,
+                     "each of its steps has a launch of its own, so it takes no grid, block or shared");
   }
   if (!call->steps) RTCB_TRY(take_step_calls(call));
   const int first = call->steps->count;

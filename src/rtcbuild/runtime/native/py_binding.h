@@ -270,7 +270,8 @@ PyObject *xla_handler(PyObject *self, PyObject *may_be_captured);
 
 /* py_captures.c */
 
-/* For a stream that the caller did not name. `own_library`, which may be NULL, is the one whose current stream it is. */
+/* For a stream that the caller did not name. `own_library`, which may be NULL, is the one whose current stream
+ * it is. */
 int check_captures(PyObject *own_library, int device, void *stream);
 PyObject *check_captures_for_python(PyObject *self, PyObject *args);
 

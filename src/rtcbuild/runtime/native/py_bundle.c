@@ -14,9 +14,11 @@ static PyObject *new_bundle(PyTypeObject *type, PyObject *args, PyObject *keywor
   CoreBundle *self = PyErr_Occurred() ? NULL : new_object(type);
   if (!self) return NULL;
   self->kept = Py_NewRef(args);
-  const rtcbuild_source source = {PyBytes_AsString(path), bytes, bytes ? (size_t)PyBytes_Size(data) : 0, unpack_with_lzma, NULL};
-  Py_BEGIN_ALLOW_THREADS /* It may be a pipe, which another thread fills. */
-  status = host == Py_None ? rtcb_open(&source, &self->core) : rtcb_open_host(ask_host, host, bytes ? bytes : "", &self->core);
+  const rtcbuild_source source = {PyBytes_AsString(path), bytes, bytes ? (size_t)PyBytes_Size(data) : 0,
+                                  unpack_with_lzma, NULL};
+  Py_BEGIN_ALLOW_THREADS /* The file may be on a slow disk. */
+  if (host == Py_None) status = rtcb_open(&source, &self->core);
+  else status = rtcb_open_host(ask_host, host, bytes ? bytes : "", &self->core);
   Py_END_ALLOW_THREADS
   if (!status) return (PyObject *)self;
   raise_status(status);
@@ -158,7 +160,9 @@ static PyObject *walk_images(CoreBundle *self, PyObject *name, PyObject *list) {
   rtcbuild_kernel *kernel = NULL;
   if (enter_bundle(self)) return NULL;
   rtcb_status status = find_kernel(self, name, &kernel);
-  if (!status && kernel->select) status = rtcb_each_built(kernel, 0, kernel->variant_count, list_images, &(image_listing){kernel, list});
+  if (!status && kernel->select) {
+    status = rtcb_each_built(kernel, 0, kernel->variant_count, list_images, &(image_listing){kernel, list});
+  }
   return finish(self, status, Py_NewRef(list ? list : Py_None));
 }
 
@@ -187,7 +191,8 @@ static PyObject *look_up(CoreBundle *self, PyObject *args) {
   capability.driver = driver;
   if (!status) status = rtcb_lookup(kernel, &capability, choices, (size_t)count, &variant);
   if (status) return finish(self, status, NULL);
-  return finish(self, status, image_facts(variant->group->key->kernel, variant->labels, &atomic_load(&variant->chosen)->image));
+  return finish(self, status,
+                image_facts(variant->group->key->kernel, variant->labels, &atomic_load(&variant->chosen)->image));
 }
 
 /* The place is one that image_facts gave. */
@@ -196,7 +201,9 @@ static PyObject *read_code(CoreBundle *self, PyObject *args) {
   rtcb_arena arena = {NULL};
   char *code = NULL;
   size_t size = 0;
-  if (!PyArg_ParseTuple(args, "((LLLL)LL)", at, at + 1, at + 2, at + 3, at + 4, at + 5) || enter_bundle(self)) return NULL;
+  if (!PyArg_ParseTuple(args, "((LLLL)LL)", at, at + 1, at + 2, at + 3, at + 4, at + 5) || enter_bundle(self)) {
+    return NULL;
+  }
   const rtcb_place place = {{at[0], at[1], at[2], at[3]}, at[4], at[5]};
   const rtcb_status status = rtcb_read_code(self->core, &place, &arena, &code, &size);
   PyObject *bytes = status ? NULL : PyBytes_FromStringAndSize(code, (Py_ssize_t)size);
@@ -233,7 +240,9 @@ static PyMethodDef methods[] = {
     {"why_lacking", METHOD(why_lacking), METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
-static PyType_Slot slots[] = {
-    {Py_tp_new, SLOT_FUNCTION(new_bundle)}, {Py_tp_dealloc, SLOT_FUNCTION(free_bundle)}, {Py_tp_methods, methods}, {0, NULL}};
+static PyType_Slot slots[] = {{Py_tp_new, SLOT_FUNCTION(new_bundle)},
+                              {Py_tp_dealloc, SLOT_FUNCTION(free_bundle)},
+                              {Py_tp_methods, methods},
+                              {0, NULL}};
 PyType_Spec bundle_spec = {"rtcbuild.runtime._launcher.CoreBundle", sizeof(CoreBundle), 0,
                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

@@ -105,13 +105,16 @@ static rtcb_status read_number(const rtcb_json *list, rtcb_value *value) {
   return RTCB_OK;
 }
 
-static rtcb_status read_filling(const rtcbuild_kernel *kernel, const rtcb_json *stored, rtcb_arena *arena, slot_filling *filling) {
+static rtcb_status read_filling(const rtcbuild_kernel *kernel, const rtcb_json *stored, rtcb_arena *arena,
+                                slot_filling *filling) {
   const rtcb_slot *slot = &kernel->slots[filling->slot];
   filling->buffer = -1;
   switch (slot->kind) {
     case RTCB_SLOT_SCRATCH: return malformed();
-    case RTCB_SLOT_NUMBER: return rtcb_is_list_of(stored, RTCB_JSON_INTEGER) ? read_number(stored, &filling->value) : malformed();
-    case RTCB_SLOT_STRUCT: return rtcb_is_list_of(stored, RTCB_JSON_INTEGER) ? read_bytes(arena, stored, &filling->value) : malformed();
+    case RTCB_SLOT_NUMBER:
+      return rtcb_is_list_of(stored, RTCB_JSON_INTEGER) ? read_number(stored, &filling->value) : malformed();
+    case RTCB_SLOT_STRUCT:
+      return rtcb_is_list_of(stored, RTCB_JSON_INTEGER) ? read_bytes(arena, stored, &filling->value) : malformed();
     case RTCB_SLOT_AXIS:
       filling->value.kind = RTCB_INTEGER;
       return rtcb_key_of(kernel, slot->axis, &(rtcb_label){.value = *stored}, &filling->value.integer);
@@ -122,7 +125,8 @@ static rtcb_status read_filling(const rtcbuild_kernel *kernel, const rtcb_json *
   }
 }
 
-static rtcb_status read_fillings(const rtcbuild_kernel *kernel, const rtcb_json *stored, rtcb_arena *arena, slot_fillings *fillings) {
+static rtcb_status read_fillings(const rtcbuild_kernel *kernel, const rtcb_json *stored, rtcb_arena *arena,
+                                 slot_fillings *fillings) {
   if (stored->type != RTCB_JSON_OBJECT) return malformed();
   fillings->items = rtcb_allocate(arena, (size_t)kernel->slot_count, sizeof *fillings->items);
   if (!fillings->items) return RTCB_BAD_BUNDLE;
@@ -153,7 +157,9 @@ static rtcb_status make_traced_call(rtcbuild_bundle *bundle, rtcb_arena *arena, 
   RTCB_TRY(rtcb_parse_json(arena, memcpy(text, key, size), size, &stored));
   const rtcb_json *name = rtcb_field(stored, "kernel"), *target = rtcb_field(stored, "arch");
   const rtcb_json *alternatives = rtcb_field(stored, "alternatives");
-  if (name->type != RTCB_JSON_STRING || alternatives->type != RTCB_JSON_OBJECT || !alternatives->length) return malformed();
+  if (name->type != RTCB_JSON_STRING || alternatives->type != RTCB_JSON_OBJECT || !alternatives->length) {
+    return malformed();
+  }
   traced->name = name->text;
   traced->target = target->type == RTCB_JSON_STRING ? target->text : NULL;
   traced->has_scratch = rtcb_field(stored, "scratch")->type != RTCB_JSON_NULL;
@@ -196,7 +202,9 @@ static rtcb_status bind_buffer(const xla_frame *frame, int64_t position, rtcb_va
   const int is_operand = position < frame->args.size;
   if (!is_operand && position - frame->args.size >= frame->rets.size) return malformed();
   const xla_buffer *buffer = is_operand ? frame->args.args[position] : frame->rets.args[position - frame->args.size];
-  if (!rtcb_set_array(value, (uintptr_t)buffer->data, dtype_of(buffer), (int)buffer->rank, buffer->dims, NULL)) return malformed();
+  if (!rtcb_set_array(value, (uintptr_t)buffer->data, dtype_of(buffer), (int)buffer->rank, buffer->dims, NULL)) {
+    return malformed();
+  }
   if (is_operand) value->flags |= RTCB_READ_ONLY; /* What is written is always named as a result. */
   return RTCB_OK;
 }
@@ -237,13 +245,16 @@ static rtcb_status launch_with_new_scratch(const xla_frame *frame, rtcb_call *ca
   enum { MOST_XLA_ALIGNS = 16 };
   xla_new_memory memory = {sizeof memory, NULL, frame->ctx, (size_t)bytes + RTCB_SCRATCH_ALIGN, MOST_XLA_ALIGNS, NULL};
   if (rtcb_is_capturing(call->stream)) { /* A replay would use it after it had gone back. */
-    return rtcb_fail(RTCB_BAD_LAUNCH, "it needs %" PRIu64 " bytes of scratch, more than on the GPU that it was traced for; "
-                     "trace it again where it runs", bytes);
+    return rtcb_fail(RTCB_BAD_LAUNCH,
+                     "it needs %" PRIu64 " bytes of scratch, more than on the GPU that it was traced for; "
+                     "trace it again where it runs",
+                     bytes);
   }
   RTCB_TRY(checked(frame->api, "XLA has no memory for its scratch", frame->api->allocate(&memory)));
   call->scratch = aligned_for_scratch(memory.data);
   const rtcb_status status = rtcb_launch(call);
-  xla_error *error = frame->api->release(&(xla_old_memory){sizeof(xla_old_memory), NULL, frame->ctx, memory.size, memory.data});
+  xla_error *error = frame->api->release(
+      &(xla_old_memory){sizeof(xla_old_memory), NULL, frame->ctx, memory.size, memory.data});
   const rtcb_status released = checked(frame->api, "XLA did not take its scratch back", error);
   return released ? released : status;
 }
@@ -252,7 +263,8 @@ static rtcb_status launch(const xla_binding *self, rtcb_call *call) {
   const xla_frame *frame = self->frame;
   const uint64_t bytes = rtcb_place_scratch(call, 0);
   if (!bytes) return rtcb_launch(call);
-  const xla_buffer *room = self->traced->has_scratch && frame->rets.size ? frame->rets.args[frame->rets.size - 1] : NULL;
+  const xla_buffer *room = self->traced->has_scratch && frame->rets.size ? frame->rets.args[frame->rets.size - 1]
+                                                                         : NULL;
   const uint64_t start = room ? aligned_for_scratch(room->data) : 0;
   if (!room || room->rank != 1 || start - (uintptr_t)room->data + bytes > (uint64_t)room->dims[0]) {
     return launch_with_new_scratch(frame, call, bytes);
@@ -262,7 +274,8 @@ static rtcb_status launch(const xla_binding *self, rtcb_call *call) {
 }
 
 static rtcb_status find_place(xla_binding *self) {
-  static const char elsewhere[] = "JAX is not running it on a GPU; install JAX's build for one, and put the arrays there";
+  static const char elsewhere[] =
+      "JAX is not running it on a GPU; install JAX's build for one, and put the arrays there";
   const xla_api *api = self->frame->api;
   xla_stream stream = {sizeof stream, NULL, self->frame->ctx, NULL};
   xla_device device = {sizeof device, NULL, self->frame->ctx, 0};
@@ -307,12 +320,15 @@ static void take_python_error(void) {
 
 static rtcb_status run(const xla_frame *frame) {
   const xla_attributes *attributes = &frame->attrs;
-  if (attributes->size != 2 || attributes->types[0] != XLA_SCALAR || attributes->types[1] != XLA_STRING) return malformed();
+  if (attributes->size != 2 || attributes->types[0] != XLA_SCALAR || attributes->types[1] != XLA_STRING) {
+    return malformed();
+  }
   const xla_scalar *token = attributes->attrs[0];
   if (token->dtype != XLA_S64) return malformed();
   shared_bundle *shared = hold_bundle(*(const int64_t *)token->value);
   if (!shared) {
-    return rtcb_fail(RTCB_BAD_BUNDLE, "the bundle that this program was traced with has been closed, or this process has "
+    return rtcb_fail(RTCB_BAD_BUNDLE,
+                     "the bundle that this program was traced with has been closed, or this process has "
                      "not given that very bundle to rtcbuild.jax.register(); register it, and trace again");
   }
   const rtcb_status status = run_in_bundle(frame, shared->bundle->core, attributes->attrs[1]);
@@ -332,7 +348,9 @@ static xla_error *handle(const xla_frame *frame, uint32_t traits) {
   const rtcb_status status = run(frame);
   if (!status) return NULL;
   const int is_unready = status == RTCB_NO_IMAGE || status == RTCB_BAD_BUNDLE;
-  const int code = status == RTCB_BAD_ARGUMENT ? XLA_INVALID_ARGUMENT : is_unready ? XLA_FAILED_PRECONDITION : XLA_INTERNAL;
+  const int code = status == RTCB_BAD_ARGUMENT ? XLA_INVALID_ARGUMENT
+                   : is_unready                ? XLA_FAILED_PRECONDITION
+                                               : XLA_INTERNAL;
   return frame->api->create_error(&(xla_new_error){sizeof(xla_new_error), NULL, rtcb_reason(), code});
 }
 
@@ -341,5 +359,6 @@ static xla_error *handle_in_graphs(const xla_frame *frame) { return handle(frame
 
 PyObject *xla_handler(PyObject *self, PyObject *may_be_captured) {
   (void)self;
-  return PyCapsule_New(may_be_captured == Py_True ? SLOT_FUNCTION(handle_in_graphs) : SLOT_FUNCTION(handle_alone), NULL, NULL);
+  return PyCapsule_New(may_be_captured == Py_True ? SLOT_FUNCTION(handle_in_graphs) : SLOT_FUNCTION(handle_alone), NULL,
+                       NULL);
 }
