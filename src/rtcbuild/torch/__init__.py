@@ -46,6 +46,6 @@ def register(bundle: Bundle, namespace: str | None = None) -> Any:
             )
     for name, operator in new.items():
         if name not in _registered or _registered[name].kernel is not operator.kernel:
-            operator.define(name)
+            operator.define_with_out(name)
             _registered[name] = operator
     return operators

@@ -13,19 +13,19 @@ from rtcbuild.runtime.libraries import torch_library
 from rtcbuild.torch.schema import SchemaArgument
 
 
-def guard(defined: Any, name: str, arguments: Sequence[SchemaArgument], returned: int) -> None:
-    """`defined` is what `custom_op` returned. Its library lives until the name is defined again."""
+def guard(defined: Any, name: str, arguments: Sequence[SchemaArgument], returned: int) -> Callable[..., Any]:
+    """Return the function for the autograd keys.
+
+    `defined` is what `custom_op` returned. Its library lives until the name is defined again.
+    """
     namespace, _, kernel = name.partition("::")
     operator = getattr(getattr(torch.ops, namespace), kernel).default
     written = [position for position, argument in enumerate(arguments) if argument.mutated]
-    checked = _checking_autograd(_autograd_of(defined, operator), kernel, [one.name for one in arguments], written)
-    # A device's own key comes before the general one, which keeps whatever register_autograd attaches.
-    for key in ("AutogradCUDA", "AutogradCPU"):
-        defined._lib.impl(kernel, checked, key, with_keyset=True)
     if any(not arguments[position].required for position in written):
         _count_writes(defined, operator, name, written)
     if not (written or returned):
         _keep_in_graphs(defined, operator, kernel)
+    return _checking_autograd(_autograd_of(defined, operator), kernel, [one.name for one in arguments], written)
 
 
 def _autograd_of(defined: Any, operator: Any) -> Callable[..., Any]:
