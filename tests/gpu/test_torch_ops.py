@@ -31,7 +31,7 @@ def test_operator_passes_opcheck(torch, ops, case):
     name, args, kwargs = calls.arguments(torch, case, "cuda")
     if case == "scale":
         args = (args[0].clone().requires_grad_(),)
-    assert set(torch.library.opcheck(getattr(ops, name).default, args, kwargs).values()) == {"SUCCESS"}
+    calls.opcheck(torch, ops, name, args, kwargs)
 
 
 def test_one_compiled_graph_serves_every_size(torch, ops):

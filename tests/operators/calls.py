@@ -24,6 +24,20 @@ def arguments(torch, case, device):
     }[case]
 
 
+def opcheck(torch, ops, name, args, kwargs):
+    """Run torch's own checks on an operator, and on its `out` overload if it has one."""
+    packet = getattr(ops, name)
+    assert set(torch.library.opcheck(packet.default, args, kwargs).values()) == {"SUCCESS"}
+    if packet.default._schema.returns:
+        args = [value.detach() if isinstance(value, torch.Tensor) else value for value in args]
+        made = packet(*args, **kwargs)
+        made = made if isinstance(made, tuple) else [made]
+        outputs = [argument.name for argument in packet.out._schema.arguments[-len(made) :]]
+        kwargs = {**kwargs, **dict(zip(outputs, made, strict=True))}
+        kwargs.pop("device", None)
+        assert set(torch.library.opcheck(packet.out, args, kwargs).values()) == {"SUCCESS"}
+
+
 def model(torch, ops):
     def run(x, total):
         y = ops.scale(x.sin().t(), by=3.0)
@@ -32,6 +46,21 @@ def model(torch, ops):
         half, _ = ops.sample(total, density="half")
         ops.bare(half, LINE, half.numel(), grid=[(half.numel() + 31) // 32], block=[32])
         return kept + where + ops.ramp(kept.shape[0], 1, T=torch.float32, device=x.device), half
+
+    return run
+
+
+def unregistered_model(torch, ops):
+    """The same as `model`, in plain calls of a bundle's kernels."""
+    line = bytes(LINE)
+
+    def run(x, total):
+        y = ops.scale(x.sin().t().contiguous(), None, 3, T=torch.float32)
+        ops.accumulate(total, y.flatten())
+        kept, where = ops["sample"](total, density="third", where=True, block=64)
+        half, _ = ops.sample(total, density="half", kept=total.new_empty((total.numel() + 1) // 2))
+        ops.bare(half, line, half.numel(), grid=(half.numel() + 31) // 32, block=(32, 1))
+        return kept + where + ops.ramp(start=1, y=torch.empty_like(kept)), half
 
     return run
 

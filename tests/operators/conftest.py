@@ -2,6 +2,8 @@
 
 import pytest
 
+import rtcbuild
+from tests.operators import calls
 from tests.support.needs import need_module
 from tests.support.tensors import adopt_cpu_tensors as adopt
 
@@ -12,6 +14,11 @@ def torch():
     need_module("torch._dynamo")  # Once, and not in each forked test.
     need_module("rtcbuild.torch")
     return torch
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory):
+    return rtcbuild.build(calls.SPEC, output=tmp_path_factory.mktemp("operators") / "operators.rtcb")
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -10,11 +11,6 @@ import pytest
 import rtcbuild
 from tests.operators import calls, differential
 from tests.support.projects import run_python
-
-
-@pytest.fixture(scope="session")
-def bundle(tmp_path_factory):
-    return rtcbuild.build(calls.SPEC, output=tmp_path_factory.mktemp("operators") / "operators.rtcb")
 
 
 @pytest.fixture(scope="session")
@@ -67,8 +63,7 @@ def test_schemas_follow_the_spec(ops):
 def test_every_operator_passes_opcheck(torch, ops, start):
     start()
     for case in calls.CHECKED:
-        name, args, kwargs = calls.arguments(torch, case, "cpu")
-        assert set(torch.library.opcheck(getattr(ops, name).default, args, kwargs).values()) == {"SUCCESS"}
+        calls.opcheck(torch, ops, *calls.arguments(torch, case, "cpu"))
 
 
 def test_one_compiled_graph_serves_every_size(torch, ops, start):
@@ -102,6 +97,50 @@ def test_backward_kernel_can_be_attached(torch, bundle, start):
     torch.compile(lambda x: ops.scale(x, by=5.0).sum(), fullgraph=True, backend="aot_eager")(x).backward()
     assert x.grad.tolist() == [7] * 4
     assert set(torch.library.opcheck(ops.scale.default, (x,)).values()) == {"SUCCESS"}
+
+
+def test_out_overload_writes_and_returns_what_it_is_given(torch, ops, start):
+    def model(x):
+        y, kept = torch.empty_like(x), x.new_empty(2)
+        return ops.scale(x + 1, by=3.0, y=y) + y, ops.sample.out(y, density="half", kept=kept)[0] + kept
+
+    start()
+    assert str(ops.sample.out._schema).endswith(
+        "(Tensor x, *, str density, Tensor(a2!) kept, Tensor(a3!)? where=None) -> (Tensor(a2!), Tensor(a3!))"
+    )
+    x, y = torch.arange(4.0), torch.ones(4)
+    assert ops.scale.out(x, y=y) is y
+    assert (y.tolist(), y._version > 0) == ([0, 2, 4, 6], True)
+    for run in (model, torch.compile(model, fullgraph=True, backend="aot_eager")):
+        assert [one.tolist() for one in run(x)] == [[6, 12, 18, 24], [6, 18]]
+    with pytest.raises(rtcbuild.ArgumentError, match="'y'"):
+        ops.scale.out(x, y=torch.ones(5))
+    with pytest.raises(RuntimeError, match="wrote 'y' in place"):
+        ops.scale.out(x.requires_grad_(), y=y).sum().backward()
+
+
+def test_usual_call_runs_none_of_torchs_python_below_the_operator(torch, ops, start):
+    start()
+    x, entered = torch.ones(2), []
+    for mode in (torch.enable_grad, torch.no_grad, torch.inference_mode):
+        with mode():
+            sys.setprofile(lambda frame, *_: entered.append(frame.f_code.co_filename))
+            ops.scale(x), ops.accumulate.default(x, x + 1) if mode is not torch.inference_mode else None
+            sys.setprofile(None)
+    assert [name for name in entered if "torch/_library" in name] == []
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("way", ["register_kernel", "for every device", "impl"])
+def test_users_own_kernel_replaces_the_launch(torch, bundle, start, way):
+    start()
+    ops = rtcbuild.torch.register(rtcbuild.load(bundle), "replaced")
+    assert ops.scale(torch.ones(1)).item() == 2
+    if way == "impl":
+        torch.library.impl("replaced::scale", "cpu", lambda x: x + 6)
+    else:
+        torch.library.register_kernel("replaced::scale", "cpu" if way == "register_kernel" else None, lambda x: x + 6)
+    assert ops.scale(torch.ones(1)).item() == 7
 
 
 def test_written_view_is_refused_and_never_copied(torch, ops, start):

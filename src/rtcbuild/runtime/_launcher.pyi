@@ -96,3 +96,5 @@ def share_with_xla(bundle: object, token: int, /) -> int | None:
     """Keep a bundle for XLA's handler until it is closed. Return its token, or None if another has had this one."""
 
 def xla_handler(may_be_captured: bool, /) -> object: ...
+def show_as_call(kind: type, function: object, /) -> None:
+    """Make `kind.__call__` this function for those who look it up, and leave what a call runs as it is."""

@@ -7,7 +7,7 @@ import sys
 
 from rtcbuild.runtime.errors import ArgumentError, BundleError, NoImageError
 from rtcbuild.runtime.extension import IS_BUILT, launcher
-from rtcbuild.runtime.kernel import Kernel, make_kernel
+from rtcbuild.runtime.kernel import LIVE, Kernel, key_for, make_kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -115,13 +115,23 @@ class NativeBundle(CoreBundle):
         return reopen, (self.origin, self.checksum)
 
 
+def _attribute_for(key: str, kernel: str) -> str | None:
+    """Return where a bundle keeps a kernel, if it has it. Dynamo could not trace the making of one, and runs this."""
+    attribute: str | None = LIVE[key]()._keep(kernel)
+    return attribute
+
+
+# This is torch.compiler.assume_constant_result. A torch that ignores it breaks its graph there.
+_attribute_for._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 class Bundle:
     """Kernels by name: `ops.softmax` or `ops["softmax"]`. Each is read, and loaded on a GPU, when it is first used."""
 
     def __init__(self, opened: OpenBundle) -> None:
         self.__opened = opened
-        self.__kernels: dict[str, Kernel] = {}
         self.__listed: frozenset[str] | None = None
+        self.__key = key_for(self)
         self.name = opened.name
 
     def lookup(self, kernel: str, capability: object, driver: object = None, **axes: object) -> Image:
@@ -167,9 +177,9 @@ class Bundle:
                 devices.release_finished()
 
     def __getitem__(self, name: str) -> Kernel:
-        if name not in self.__kernels:
-            self.__kernels.setdefault(name, make_kernel(self.__opened, self.__known(name), {}, None))
-        return self.__kernels[name]
+        attribute = _attribute_for(self.__key, name)
+        kernel: Kernel = getattr(self, attribute or self.__known(name))
+        return kernel
 
     def __getattr__(self, name: str) -> Kernel:
         if name.startswith(("__", "_Bundle__")):
@@ -209,6 +219,14 @@ class Bundle:
 
     def __all_names(self) -> list[str]:
         return [*self, *self.__opened.internal_names()]
+
+    def _keep(self, name: str) -> str | None:
+        attribute = f"_Bundle__kernel_{name}" if isinstance(name, str) else None
+        if attribute not in vars(self):
+            if attribute is None or not name.isprintable() or self.__opened.why_lacking(name):
+                return None
+            vars(self).setdefault(attribute, make_kernel(self.__opened, name, {}, None))
+        return attribute
 
     def __known(self, name: str) -> str:
         if not isinstance(name, str) or not name.isprintable():

@@ -96,6 +96,11 @@ def call_with_foreign_arrays(
 ) -> Any:
     count = len(values) - len(keywords)
     names = [*call.names[:count], *keywords]
+    tensors = [value for value in values if library_for(type(value))[0] == TORCH] if "torch" in sys.modules else ()
+    if tensors and not dry and torch_library().needs_operator(tensors, "backward" in call.record.call):
+        from rtcbuild.torch.plain import call_as_operator
+
+        return call_as_operator(kernel, dict(zip(names, values, strict=True)))
     operands = [
         _named(call, name, lambda: _Operand(position, call.by_name[name], value))  # noqa: B023
         for position, (name, value) in enumerate(zip(names, values, strict=True))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+from _weakref import ref
+
 from rtcbuild.runtime.errors import ArgumentError
 from rtcbuild.runtime.extension import IS_BUILT, launcher
 
@@ -35,6 +38,18 @@ else:
         _explain = _variable = __call__
 
 
+# Dynamo, the front of torch.compile, can pass only constants to a function that it runs while it traces. So each kernel
+# and bundle has a key, which is never used again.
+LIVE: dict[str, Callable[[], Any]] = {}
+_numbers = iter(range(1 << 62))
+
+
+def key_for(thing: object) -> str:
+    key, forget = str(next(_numbers)), LIVE.pop
+    LIVE[key] = ref(thing, lambda _: forget(key, None))
+    return key
+
+
 class _Doc:
     """A kernel's `__doc__`, which is made when it is asked for, since a launch has no use for it."""
 
@@ -51,6 +66,7 @@ class Kernel(Launcher):
     _opened: OpenBundle
     _pins: Mapping[str, object]
     _arch: str | None
+    _key: str
     _calls: Mapping[str, Call] | None = None
 
     def select(self, /, *, arch: str | None = None, **axes: object) -> Kernel:
@@ -151,8 +167,26 @@ def make_kernel(opened: OpenBundle, name: str, pins: Mapping[str, object], arch:
         choices.append((axis, describe_label(label)))
     kernel = Kernel(opened, name, choices, arch)
     kernel.name, kernel._opened, kernel._pins, kernel._arch = name, opened, pins, arch
+    kernel._key = key_for(kernel)
     kernel.__name__ = kernel.__qualname__ = name  # type: ignore[attr-defined]
     return kernel
 
 
 _reopen = make_kernel  # Pickles name it.
+
+
+def _traced_call(self: Kernel, /, *args: Any, **kwargs: Any) -> Any:
+    """What Dynamo finds as `Kernel.__call__`, and traces. Python itself goes straight to the launcher."""
+    if "torch" in sys.modules:
+        import torch
+
+        if torch.compiler.is_dynamo_compiling():
+            from rtcbuild.torch.dynamo import add_to_graph, fits_in_graph
+
+            if fits_in_graph(args, kwargs):
+                return add_to_graph(self._key, args, kwargs)
+    return Launcher.__call__(self, *args, **kwargs)
+
+
+if IS_BUILT:
+    launcher.show_as_call(Kernel, _traced_call)

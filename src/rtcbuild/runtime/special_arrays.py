@@ -58,6 +58,8 @@ class RecordArrays:
 
 def is_special(array: object) -> bool:
     """Say whether an array that the launcher cannot read goes to foreign.py, which takes it or says why not."""
+    if library_for(type(array))[0] == TORCH and torch_library().needs_operator([array], True):
+        return True
     return is_record(getattr(array, "dtype", None)) or is_on_host(array)
 
 

@@ -13,7 +13,7 @@ from rtcbuild.runtime.library import CUDA, ROCM, Library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
     from typing import Any
 
     from rtcbuild.runtime._launcher import Description
@@ -34,7 +34,7 @@ class Torch(Library):
         self._place = ROCM if torch.version.hip else CUDA
         self._watching = [torch._C._dispatch_key_parse(name) for name in _WATCHING]
         self._autograd = torch._C._dispatch_key_parse("AutogradOther")
-        for name in ("describe", "check", "_has_memory", "has_tangent", "mark_written", "allocate"):
+        for name in ("describe", "check", "_has_memory", "has_tangent", "mark_written", "needs_operator", "allocate"):
             setattr(self, name, self.uncompiled(getattr(self, name)))
 
     def uncompiled(self, function: Any) -> Any:
@@ -82,7 +82,7 @@ class Torch(Library):
         if tensor.requires_grad and self.is_grad_enabled():
             raise ArgumentError(
                 "requires grad, and autograd would not see this kernel; call it under torch.no_grad(), "
-                "pass .detach(), or make it an operator with rtcbuild.torch.register"
+                "pass .detach(), give its spec a `backward`, or make it an operator with rtcbuild.torch.register"
             )
         if self.has_tangent(tensor):
             raise ArgumentError(
@@ -120,6 +120,23 @@ class Torch(Library):
         core = self._torch._C
         keys = core._dispatch_tls_local_include_set() - core._dispatch_tls_local_exclude_set()
         return any(map(keys.has, self._watching))
+
+    def is_faking(self) -> bool:
+        """Say whether this thread is tracing with fake tensors, as torch.compile and torch.export do."""
+        core = self._torch._C
+        try:
+            return core._get_dispatch_mode(core._TorchDispatchModeKey.FAKE) is not None
+        except AttributeError:
+            return False
+
+    def needs_operator(self, tensors: Sequence[Any], has_backward: bool) -> bool:
+        """Say whether a plain call must become an operator's. Inside an operator it never does."""
+        core = self._torch._C
+        if any(map(core._functorch.is_functorch_wrapped_tensor, tensors)):
+            return False
+        if has_backward and self.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+            return self.is_faking() or not core._dispatch_tls_local_exclude_set().has(self._autograd)
+        return self.is_faking()
 
     def mark_written(self, tensor: Any) -> None:
         """Let a backward pass notice that a tensor that it saved has changed."""

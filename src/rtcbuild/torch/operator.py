@@ -99,7 +99,8 @@ class Operator:
         """Return the function that runs a call. Where the kernel takes the operator's values, they go straight in."""
         schema, kernel, library = self.schema, self.kernel, torch_library()
         # Either keeps Dynamo out of all that it calls. The public one imports the whole compiler at once.
-        general: Callable[..., Any] = getattr(torch, "_disable_dynamo", torch.compiler.disable)(self._run)
+        disable = getattr(torch, "_disable_dynamo", torch.compiler.disable)
+        general: Callable[..., Any] = disable(lambda *args, **kwargs: self._run(*args, **kwargs))
         dense = [schema.names[place] for place in schema.dense]
         if schema.converters or schema.device_keyword or schema.outputs != schema.returned:
             return general
@@ -154,7 +155,7 @@ class Operator:
 
     def _allocate(self, given: Mapping[str, Any], device: Any, unknown: Callable[[str], Any]) -> dict[str, Any]:
         """Return empty outputs. Of a `one_of`, any member that takes the call may run, so they must agree."""
-        found, refusals, unknown = [], [], cache(unknown)
+        found, refusals, unknown, given = [], [], cache(unknown), {**self.kernel._pins, **given}
         for call in self.kernel._alternatives:
             try:
                 found.append(Shapes(self.kernel, call, given, unknown).outputs())
@@ -178,11 +179,9 @@ class Operator:
 
 
 def _part(name: str, role: str) -> str:
-    """Name an operator that serves another. It has a namespace of its own, so that no kernel's name can be in the way."""
+    """Name an operator that serves another. In a namespace of its own, no kernel's name is in the way."""
     namespace, _, short = name.partition("::")
-    return (
-        f"{namespace}_{role}::{short}" if namespace.startswith("rtcbuild_") else f"rtcbuild_{namespace}_{role}::{short}"
-    )
+    return f"rtcbuild_{namespace.removeprefix('rtcbuild_')}_{role}::{short}"
 
 
 def _path_or_checksum(kernel: Kernel) -> object:

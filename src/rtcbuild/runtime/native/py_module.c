@@ -104,6 +104,19 @@ static PyObject *set_hooks(PyObject *self, PyObject *flag) {
   Py_RETURN_NONE;
 }
 
+/* Setting the attribute would also send every call through the function, and end vectorcall for the class. */
+static PyObject *show_as_call(PyObject *self, PyObject *args) {
+  PyObject *type, *function;
+  (void)self;
+  if (!PyArg_ParseTuple(args, "O!O", &PyType_Type, &type, &function)) return NULL;
+  PyObject *attributes = PyObject_GenericGetDict(type, NULL);
+  const int failed = !attributes || PyDict_SetItemString(attributes, "__call__", function);
+  Py_XDECREF(attributes);
+  if (failed) return NULL;
+  PyType_Modified((PyTypeObject *)type);
+  Py_RETURN_NONE;
+}
+
 /* _launcher.pyi describes these. */
 static PyMethodDef functions[] = {
     {"check_captures", check_captures_for_python, METH_VARARGS, NULL},
@@ -117,6 +130,7 @@ static PyMethodDef functions[] = {
     {"set_hooks", set_hooks, METH_O, NULL},
     {"share_with_xla", share_with_xla, METH_VARARGS, NULL},
     {"xla_handler", xla_handler, METH_O, NULL},
+    {"show_as_call", show_as_call, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
