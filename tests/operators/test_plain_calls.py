@@ -91,7 +91,7 @@ def test_call_that_no_graph_can_hold_runs_outside_it(torch, bundle, start):
 
 def test_bad_call_is_refused_as_it_is_outside(torch, bundle, start):
     start()
-    ops, x = rtcbuild.load(bundle), torch.ones(2)
+    ops, x, weight = rtcbuild.load(bundle), torch.ones(2), torch.ones(2, requires_grad=True)
     for call, error, words in [
         (lambda x: ops.scale(x.double()), rtcbuild.ArgumentError, "'x' has dtype float64"),
         (lambda x: ops.scale(x, bye=1), rtcbuild.ArgumentError, "did you mean 'by'"),
@@ -102,7 +102,6 @@ def test_bad_call_is_refused_as_it_is_outside(torch, bundle, start):
         (lambda x: ops.bare(x, struct.pack("f", 1), 2, grid=1, block=1), rtcbuild.ArgumentError, "'line'"),
         (lambda x: ops.scales(x), AttributeError, "did you mean 'scale'"),
     ]:
-        weight = torch.ones(2, requires_grad=True)
         with pytest.raises(error, match=words):
             torch.compile(call, backend="aot_eager")(x)
 

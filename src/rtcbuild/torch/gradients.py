@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -71,3 +71,14 @@ class Formula:
             result, shape = found[name], ctx.input_shapes[place]
             results[place] = result if result.dim() == len(shape) == 1 else result.reshape(shape)
         return tuple(results)
+
+
+def refusal(kernel: str, order: int) -> Callable[..., NoReturn]:
+    """Return the formula for an operator that is a kernel's derivative of that order, and its last."""
+
+    def backward(*_: object) -> NoReturn:
+        if order > 1:
+            raise RuntimeError(f"{kernel}() has no third derivative, and a spec cannot give one")
+        raise RuntimeError(f"{kernel}() has no second derivative; give its backward kernel a `backward` of its own")
+
+    return backward

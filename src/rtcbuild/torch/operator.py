@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import Any, NoReturn
 
@@ -12,7 +12,7 @@ from rtcbuild.runtime.errors import ArgumentError
 from rtcbuild.runtime.gradients import gradient_of
 from rtcbuild.runtime.kernel import Kernel
 from rtcbuild.runtime.libraries import torch_library
-from rtcbuild.torch.gradients import Formula
+from rtcbuild.torch.gradients import Formula, refusal
 from rtcbuild.torch.guards import guard
 from rtcbuild.torch.schema import Schema
 from rtcbuild.torch.shapes import Shapes, empty
@@ -31,8 +31,8 @@ class Operator:
         self.has_gradient = False
         self._overload: Any = None
 
-    def define(self, name: str, above: Mapping[str, Operator] | None = None) -> None:
-        """Define it, and its gradients of every order. `above` are the operators whose gradient it is, by kernel."""
+    def define(self, name: str, above: Sequence[str] = ()) -> None:
+        """Define it, and its first and second derivatives. `above` are the kernels whose gradient it is."""
         schema, launch = self.schema, self._launcher()
         mutated = [argument.name for argument in schema.arguments if argument.mutated]
         # It is for every device, so that a tensor on the CPU is refused by name, and a user can add a fallback.
@@ -46,14 +46,13 @@ class Operator:
         namespace, _, short = name.partition("::")
         self._overload = getattr(getattr(torch.ops, namespace), short).default
         recorded = None
-        if not mutated and (gradient := gradient_of(self.kernel)):
-            above = {**(above or {}), self.kernel.name: self}
-            backward = above.get(gradient.kernel.name)
-            if backward is None:
-                backward = Operator(gradient.kernel, complete=True)
-                backward.define(_part(name, "backward"), above)
+        if not mutated and len(above) < 2 and (gradient := gradient_of(self.kernel)):
+            backward = Operator(gradient.kernel, complete=True)
+            backward.define(_part(name, "backward"), [*above, self.kernel.name])
             recorded = Formula(self.kernel.name, schema, gradient, backward.call).attach(defined, launch)
             self.has_gradient = True
+        elif above:
+            defined.register_autograd(refusal(above[0], len(above)))
         checked = guard(defined, name, schema.arguments, len(schema.returned))
         # A device's own key comes before the general one, which keeps whatever register_autograd attaches.
         for device in ("CUDA", "CPU"):
