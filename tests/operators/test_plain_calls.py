@@ -61,6 +61,14 @@ def test_graph_is_never_used_for_another_kernel(torch, bundle, start):
         assert compiled(ops.sample.select(density=density), x).tolist() == x[::step].tolist()
 
 
+def test_graph_is_never_used_for_another_struct_or_scalar(torch, bundle, start):
+    start()
+    ops = rtcbuild.load(bundle)
+    compiled = whole(torch, lambda x, line, by: ops.bare(x, line, 1, grid=1, block=1) or ops.scale(x, by=by))
+    for slope, by in [(2, 1.5), (3, 1.5), (3, 2.5), (3, 3.5)]:
+        assert compiled(torch.ones(1), struct.pack("ff", slope, 0), by).item() == slope * by
+
+
 def test_bundle_that_is_loaded_again_does_not_run_the_closed_one(torch, bundle, start):
     start()
     compiled = whole(torch, lambda ops, x: ops["scale"](x))

@@ -26,7 +26,12 @@ def add_to_graph(key: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> 
 
 def _held(value: Any) -> Any:
     """A graph cannot hold bytes."""
-    return {"hex": value.hex()} if isinstance(value, bytes) else value
+    return {"hex": _as_text(value)} if isinstance(value, bytes) else value
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _as_text(value: bytes) -> str:
+    return value.hex()
 
 
 def _restored(value: Any) -> Any:
