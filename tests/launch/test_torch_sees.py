@@ -78,6 +78,7 @@ def make_fx(**options):
 TRACERS = {
     "jit": lambda torch, function, x: torch.jit.trace(function, x, check_trace=False),
     "make_fx": lambda *args: make_fx()(*args),
+    "symbolic": lambda *args: make_fx(tracing_mode="symbolic")(*args),
     "pre-dispatch": lambda *args: make_fx(pre_dispatch=True)(*args),
 }
 
@@ -116,8 +117,8 @@ def test_mode_that_only_observes_sees_the_call_and_changes_nothing(ops, torch, s
 def test_what_a_trace_could_not_replay_is_refused(ops, torch, start, refused):
     start()
     x = torch.ones(4)
-    with refused("negate", "register"):
-        make_fx(tracing_mode="fake")(torch, ops.negate, x)
+    with refused("negate", "an operator has no 'stream'"):
+        make_fx(tracing_mode="fake")(torch, lambda x: ops.negate(x, stream=0), x)
     with refused("scale", "cannot follow 'y'"):
         make_fx()(torch, lambda x: ops.scale(x, y=np.ones(4, "float32")), x)
     with refused("'x'", "requires grad"):
@@ -204,7 +205,7 @@ def test_generic_stream_of_another_device_is_refused(ops, torch, zeros, refused)
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("route", ["shortcut", "described"])
-def test_checks_hold_in_a_compiled_function_that_breaks_at_the_call(ops, driver, torch, start, route):
+def test_checks_hold_in_a_compiled_function(ops, driver, torch, start, route):
     def model(x, y):
         ops.scale(x + 1, y=y)
         ops.negate(y)

@@ -117,7 +117,7 @@ def test_users_formula_replaces_the_specs(torch, kernels, start):
 def test_all_is_the_same_where_torch_has_not_what_the_shortcut_needs(torch, kernels, start, monkeypatch):
     start()
     with monkeypatch.context() as patch:
-        patch.delattr(torch._C, "DispatchKeySet")
+        patch.delattr(torch._C, "_dispatch_key_parse")
         ops = rtcbuild.torch.register(kernels, "roundabout")
     assert "GeneratedBackward" in ops.cube(torch.ones(1, dtype=torch.float64, requires_grad=True)).grad_fn.name()
     differentiable.check_loss(torch, differentiable.loss(ops), (2, 3), "cpu")

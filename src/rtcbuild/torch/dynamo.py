@@ -49,6 +49,8 @@ def _call_in_graph(key: str, held: list[Any], held_keywords: Mapping[str, Any]) 
         if len(args) > kernel._call.positional or not kwargs.keys().isdisjoint(kernel._call.names[: len(args)]):
             raise ArgumentError(f"{kernel.name}(): the call is {kernel._call.signature}")
         return call_as_operator(kernel, {**dict(zip(kernel._call.names, args, strict=False)), **kwargs})
-    except ArgumentError as error:
+    except (ArgumentError, RuntimeError) as error:
+        if type(error).__module__.startswith("torch._dynamo"):  # Such as its own wish to start again.
+            raise
         # This class makes Dynamo leave the call out of its graph. It then runs, or is refused, as it does anywhere.
         raise NotImplementedError(str(error)) from None
