@@ -26,7 +26,8 @@ def with_shortcut(long_way: Function, name: str, device: str, launch: Function, 
         key, keys_of = torch._C._dispatch_key_parse, torch._C.DispatchKeySet
         reading = keys_of(key(device)) | keys_of(key(f"Autograd{device}"))
         writing = reading | keys_of(key("ADInplaceOrView"))  # The launcher counts writes itself.
-        usual = (reading.raw_repr(), writing.raw_repr()) if hasattr(reading, "raw_repr") else None
+        identify = getattr(keys_of, "raw_repr", repr)  # The sets themselves do not compare in torch 2.4.
+        usual = (identify(reading), identify(writing))
         # A user may give the operator another kernel at any time.
         registered = torch.library._impls
         is_own = {f"{name.replace('::', '/')}/{where}" for where in (device, EVERY_DEVICE)}.isdisjoint
@@ -35,7 +36,7 @@ def with_shortcut(long_way: Function, name: str, device: str, launch: Function, 
     is_grad_enabled, tensor = torch.is_grad_enabled, torch.Tensor
 
     def enter(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if (keys.raw_repr() in usual if usual else keys in (reading, writing)) and is_own(registered):
+        if identify(keys) in usual and is_own(registered):
             for value in args:
                 if isinstance(value, tensor) and value.requires_grad and is_grad_enabled():
                     break
