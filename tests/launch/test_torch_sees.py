@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import rtcbuild
+from rtcbuild.runtime.libraries import torch_library
 from tests.support.arrays import DLPackArray, exchange_capsule
 from tests.support.needs import need_module
 from tests.support.tensors import adopt_cpu_tensors, relabelled_table
@@ -59,6 +60,8 @@ def take_the_shortcut(torch, driver):
     """Let torch's own class through its quick way in. A CPU's index is -1, and no output can be allocated there."""
     table = torch.Tensor._table = relabelled_table(torch, device=-1)
     torch.Tensor.__dlpack_c_exchange_api__ = exchange_capsule(table)
+    library = torch_library()  # A refused tensor is described again, and would be refused for being on the CPU.
+    library.describe = library.uncompiled(lambda tensor: library.check(tensor) or (0, 0, -1, False, (), ()))
     torch.cuda.current_stream = lambda device: type("Stream", (), {"cuda_stream": 0})
     driver.on_launch(play)
 
@@ -160,8 +163,6 @@ def test_launch_raises_the_version_of_what_it_writes_and_of_nothing_else(ops, dr
 
 
 def test_shortcut_runs_no_python_and_still_notices_a_tracer_in_any_thread(ops, driver, torch):
-    from rtcbuild.runtime.libraries import torch_library
-
     take_the_shortcut(torch, driver)
     x, asked, library = torch.ones(4), [], torch_library()
     with torch.inference_mode():
