@@ -306,4 +306,4 @@ def test_child_that_is_forked_while_a_thread_opens_the_driver_is_refused_and_doe
             os.wait()
     """
     said = run_python(script, tmp_path / "slow.so", env={"RTCBUILD_DRIVER": tmp_path / "slow.so"}).splitlines()
-    assert [line.split()[:4] for line in said] == ["this process was forked".split(), "cannot open the driver".split()]
+    assert [" ".join(line.split()[:4]) for line in said] == ["this process was forked", "cannot open the driver"]
