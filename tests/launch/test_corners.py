@@ -233,7 +233,7 @@ def test_close_unloads_what_was_only_preloaded(ops, driver):
 
 def test_output_that_numpy_has_no_dtype_for_names_the_package(ops, driver, monkeypatch):
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
-    with pytest.raises(rtcbuild.ArgumentError, match=r"bfloat16.*install ml_dtypes"):
+    with pytest.raises(rtcbuild.ArgumentError, match=r"bfloat16.*install or upgrade ml_dtypes"):
         ops.narrowing(np.zeros(4, "float32"))
 
 

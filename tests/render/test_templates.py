@@ -1,6 +1,7 @@
 """What a template sees, and the source, entry and options that come of it."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -256,6 +257,14 @@ def test_every_dtypes_header_and_cast_compile(tmp_path):
         }
     """
     numbers = [name for name in dtypes.NAMES if name != "float4_e2m1fn_x2"]  # A pair has no cast to one number.
-    keys = f"dtypes: [{', '.join(numbers)}]\nargs:\n  x: inout T[]\n  y: out T.acc[]"
-    project = make_project(tmp_path, spec_text(keys), {"k.j2": template})
-    assert json.loads(succeeded(project.cli("build", "kernels.yaml", "--json")))["images"] == len(numbers)
+
+    def build(names):
+        keys = f"dtypes: [{', '.join(names)}]\nargs:\n  x: inout T[]\n  y: out T.acc[]"
+        return make_project(tmp_path, spec_text(keys), {"k.j2": template}).cli("build", "kernels.yaml", "--json")
+
+    result = build(numbers)
+    if re.search(r"NVRTC 12\.[0-7] ", result.stderr) and result.returncode:
+        assert "__nv_fp8_e8m0 came with CUDA 12.8" in result.stderr
+        numbers.remove("float8_e8m0fnu")
+        result = build(numbers)
+    assert json.loads(succeeded(result))["images"] == len(numbers)

@@ -40,6 +40,8 @@ _DECLARES = {
     "cuda_fp16.h": r"(__)?half2?|__\w*half\w*",
     "cuda_fp8.h": r"__nv_fp8\w+",
 }
+_FROM_12_8 = re.compile(r"cuda_fp[46]\.h|__nv_fp8(x[24])?_e8m0")
+_NEWER = "{name} came with CUDA 12.8: upgrade the compiler and its headers."
 _UNSIGNED = {"uint": "unsigned", "ushort": "unsigned short", "ulong": "unsigned long"}
 _HOST_NAME = re.compile(
     r"cuda(Malloc|Free|Memcpy|Memset|DeviceSync|StreamSync|Get|Set|Event|FuncSet|Launch)\w*|fprintf|stderr|exit|abort"
@@ -92,16 +94,24 @@ def _about_host_code(job: Job) -> str:
     return f"NVRTC takes only device code: {key}put host code under `#ifndef __CUDACC_RTC__`, or set `compiler: nvcc`."
 
 
+def _is_too_old_for(compiler: Compiler, name: str) -> bool:
+    return compiler.name != "hiprtc" and compiler.version < (12, 8) and bool(_FROM_12_8.fullmatch(name))
+
+
 def _about_name(compiler: Compiler, job: Job, name: str) -> str:
     if name in _UNSIGNED:
         return f"nvcc gets `{name}` from the host's headers. Add `using {name} = {_UNSIGNED[name]};`."
     if compiler.name == "nvrtc" and _HOST_NAME.fullmatch(name):
         return _about_host_code(job)
+    if _is_too_old_for(compiler, name):
+        return _NEWER.format(name=name)
     return next((f"Add `#include <{header}>`." for header, form in _DECLARES.items() if re.fullmatch(form, name)), "")
 
 
 def _about_header(compiler: Compiler, job: Job, header: str) -> str:
     part = next((part for part, form in (_PARTS | _LIBRARIES).items() if re.fullmatch(form, header)), None)
+    if _is_too_old_for(compiler, header):
+        return _NEWER.format(name=f"<{header}>")
     if includes.TORCH.fullmatch(header) and job.compat != "torch":
         other = "or `compiler: nvcc` with torch's folders in `include_dirs`"
         return f"<{header}> is a host header of torch's. Set `compat: torch` for its device side, {other}."
