@@ -56,11 +56,11 @@ class RecordArrays:
         return type(output)(shape, dtype, output.data) if is_cupys else output.view(shape, dtype=dtype)
 
 
-def is_special(array: object) -> bool:
+def is_special(array: object, takes_host: bool) -> bool:
     """Say whether an array that the launcher cannot read goes to foreign.py, which takes it or says why not."""
     if library_for(type(array))[0] == TORCH and torch_library().needs_operator([array], True):
         return True
-    return is_record(getattr(array, "dtype", None)) or is_on_host(array)
+    return is_record(getattr(array, "dtype", None)) or (takes_host and is_on_host(array))
 
 
 def record_dtype(array: Any, slot: Mapping[str, Any]) -> Any:

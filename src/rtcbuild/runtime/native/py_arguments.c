@@ -85,11 +85,13 @@ static rtcb_status read_axis(bound_call *call, int slot, PyObject *object) {
   return rtcb_key_of(kernel, axis, &label, &value->integer);
 }
 
-/* For an array that could not be read. Python may yet take it, if it holds records or lies on the host. */
-static int prepare_or_refuse(PyObject *array) {
+/* For an array that could not be read. Python may yet take it, if it holds records, or lies on the host and its slot
+ * allows that. */
+static int prepare_or_refuse(const rtcb_slot *slot, PyObject *array) {
   if (!PyErr_ExceptionMatches(PyExc_Exception)) return -1;
   PyObject *error = take_error();
-  PyObject *answer = call_helper("special_arrays", "is_special", array, NULL);
+  PyObject *takes_host = rtcb_field(slot->stored, "host")->type == RTCB_JSON_NULL ? Py_False : Py_True;
+  PyObject *answer = call_helper("special_arrays", "is_special", array, takes_host);
   const int is_special = answer == Py_True;
   if (!is_special) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
   Py_XDECREF(answer);
@@ -113,7 +115,7 @@ static int read_passed_array(bound_call *call, int slot, PyObject *object, int *
     return -1;
   }
   if (read_array(&call->core, slot, object, library, kind == RTCB_SLOT_INPUT ? TO_READ : TO_WRITE, &device)) {
-    return prepare_or_refuse(object);
+    return prepare_or_refuse(&call->core.kernel->slots[slot], object);
   }
   if (library->is_torch) {
     call->torch = library;
