@@ -71,6 +71,13 @@ def test_a_number_that_is_unsigned_as_it_is_written_stays_so(tmp_path, keys, tem
     assert render(tmp_path, f"{{{{ {template} }}}}", keys)[0].source == "0x9E3779B9\n"
 
 
+@pytest.mark.parametrize(
+    "keys", [f"params: {{K: [{-(2**63)}]}}", f"params: {{K: {{least: {-(2**63)}}}}}", "let: {K: -2**62 * 2}"]
+)
+def test_the_least_int64_stays_signed(tmp_path, keys):
+    assert render(tmp_path, "{{ K }}", keys)[0].source == "(-9223372036854775807 - 1)\n"
+
+
 def test_other_numbers_and_labels_are_decimal(tmp_path):
     keys = "params: {K: [0x80000000], D: [2147483648], S: [0x10], W: [0xFFFFFFFFFFFFFFFF]}"
     (image,) = render(tmp_path, "{{ K + 1 }} {{ D }} {{ S }}.0f {{ W }} {{ symbol[:14] }}", keys)

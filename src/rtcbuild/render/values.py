@@ -10,6 +10,7 @@ from typing import Any
 from jinja2 import Undefined
 
 from rtcbuild.runtime.targets import parse_targets
+from rtcbuild.spec.expressions import INT64
 from rtcbuild.spec.messages import quote
 from rtcbuild.spec.values import DType, Labelled, Unsigned, Value, attribute, equal
 
@@ -95,7 +96,7 @@ def for_template(value: Value) -> object:
         wrapped = (
             _Text(plain) if isinstance(plain, str) else _Float(plain) if isinstance(plain, float) else _Integer(plain)
         )
-        text = (value.spelling if isinstance(value, Labelled) else None) or pasted(plain)
+        text = (value.spelling if isinstance(value, Labelled) and plain != INT64.start else None) or pasted(plain)
     wrapped._value, wrapped._text = value, text
     return wrapped
 
@@ -113,6 +114,8 @@ def pasted(value: Any) -> str:
         raise ValueError(f"{value} is not a number that C++ can spell; write INFINITY or NAN")
     if isinstance(value, Unsigned):
         return f"{value:#X}".replace("X", "x")
+    if type(value) is int and value == INT64.start:  # C++ would negate a number that only an unsigned type holds.
+        return f"({value + 1} - 1)"
     if isinstance(value, _PASTED_AS_IS):
         return str(value)
     if value is None:
