@@ -116,6 +116,14 @@ def test_global_that_differs_from_its_variable_fails_the_build(build, variable, 
     assert word in refusal(build, "variables", "x: 'out float32[1]'", f"globals: {{{variable}}}")
 
 
+@pytest.mark.parametrize(("args", "warns"), [("cols: int32, rows: int32", True), ("rows: int32, n: int32", False)])
+def test_other_order_than_a_headers_is_warned_of(tmp_path, caplog, args, warns):
+    spec = f"archs: [sm_90]\nkernels:\n  k: {{source: k.cu, entry: 'ops::k<1>', args: {{{args}}}}}"
+    header = "namespace ops { template <int> __global__ void k(int rows, int cols) {} }"
+    make_project(tmp_path, spec, {"k.cu": '#include "k.cuh"\n', "k.cuh": header}).build()
+    assert ("the header that defines 'k' has (rows, cols)" in caplog.text) == warns
+
+
 def test_mismatch_in_one_variant_names_it(build):
     message = refusal(build, "one_float", "v: T", "dtypes: [float32, float64]")
     assert "T=float64" in message

@@ -15,6 +15,7 @@ from rtcbuild.builder import checks, explain, images, messages
 from rtcbuild.builder.compiling import Batch, CompileContext, Compiled, compile_batches
 from rtcbuild.builder.future_gpus import future_gpus
 from rtcbuild.builder.grouping import Grouper
+from rtcbuild.builder.header_kernels import misordered
 from rtcbuild.builder.options import BuildOptions
 from rtcbuild.builder.requests import compilers_for, digest
 from rtcbuild.builder.units import Unit
@@ -140,6 +141,7 @@ class Stages:
                 read[request.variant.kernel.name].add(request.rendered.names)
             for kernel in batch:
                 self._idle += [*checks.idle_axes(kernel, read[kernel.name]), *checks.ignored(kernel)]
+            self._idle += misordered(request for unit in units for request in unit.requests)
             own = units[(index - 1 - len(self._units)) % count :: count]
             self._units += units
             extra = self._telling(batch, units, own) if count > 1 else []
