@@ -81,6 +81,12 @@ def test_c_kernel_is_found_in_a_namespace_that_a_macro_or_a_header_opens(tmp_pat
     assert values(build(project)) == {"included": 7001, "opened": 7002, "nested": 7003}
 
 
+def test_glob_takes_numbered_files_and_passes_over_hidden_ones(tmp_path, build):
+    files = {"cu/01-add.cu": 'extern "C" __global__ void k(int* y) { *y = 7001; }', "cu/._01-add.cu": b"\0\5\26\7"}
+    project = project_of(tmp_path, "source: 'cu/*.cu', prefix: '{{ stem }}_'", files=files)
+    assert values(build(project)) == {"_01_add_k": 7001}
+
+
 def test_a_file_is_compiled_once_for_each_target_whoever_uses_it(tmp_path, build):
     rest = """kernels:
       add_int: {args: {y: 'out int32[1]'}, launch: {grid: 1, block: 1}}

@@ -169,7 +169,7 @@ def _modules(files: Sequence[_ModuleDraft], *, prefixed: bool) -> str:
             lines.append(f"    entries: {patterns}  # Several functions have each of these names.")
         if prefixed:
             stem = Path(file.source).stem
-            lines.append(f'    prefix: "{"_" * stem[0].isdigit()}{{{{ stem }}}}{number if stems[stem] > 1 else ""}_"')
+            lines.append(f'    prefix: "{{{{ stem }}}}{number if stems[stem] > 1 else ""}_"')
     return "\n".join(lines) + "\n"
 
 

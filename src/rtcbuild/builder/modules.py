@@ -125,7 +125,8 @@ def _check_patterns(modules: Sequence[SourceModule], listings: Sequence[Listing]
 def _kernel_name(module: SourceModule, prefix: str, entry: str) -> str:
     own = _own_name(entry)[0]
     if module.prefix and prefix:
-        return check_identifier(prefix + own, "with this prefix, a kernel", module.prefix.at)
+        lead = "_" * (prefix.startswith(module.stem) and prefix[0].isdigit())  # As for 01_add.cu.
+        return check_identifier(lead + prefix + own, "with this prefix, a kernel", module.prefix.at)
     try:
         return check_identifier(own, "a kernel", module.kernel.at)
     except SpecError:  # Such as `lambda`, which C++ allows.
