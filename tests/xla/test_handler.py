@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import rtcbuild
+from tests.support.projects import make_project
 from tests.xla.checks import CHECKS, SPEC, W, X, refused, same
 
 
@@ -66,6 +67,38 @@ def test_larger_gpu_than_was_traced_for_gets_enough_scratch_or_an_error(jax, as_
     ctypes.c_void_p.in_dll(as_gpu.library, "stream").value = stream
     with driver.capture(stream), pytest.raises(Exception, match="needs 16000 bytes of scratch"):
         ops.reverse(x).block_until_ready()
+
+
+def test_call_with_no_results_always_runs(jax, as_gpu, driver):
+    ops = as_gpu()
+
+    def noted(x):
+        ops.note(x)
+        return x.sum()
+
+    same(jax.jit(jax.grad(noted))(W), np.ones(4, "float32"))
+    same(jax.jit(jax.vmap(noted))(X[0]), X[0].sum(1))
+    assert [launch.symbol for launch in driver.launches] == ["note"] * 4
+
+
+def test_kernel_with_only_its_compiled_signature_returns_what_it_may_write(jax, as_gpu, driver, tmp_path):
+    as_gpu()
+    spec = f"archs: [sm_90]\nkernels: {{square: {{source: {SPEC.with_suffix('.cu')}}}}}"
+    square = rtcbuild.jax.register(rtcbuild.load(make_project(tmp_path, spec).build()).square)
+    same(jax.jit(lambda x: square(x, np.full(4, 9, "float32"), 3, grid=1, block=1))(W), np.float32([4, 1, 9, 9]))
+
+
+@pytest.mark.parametrize("axis_type", ["Auto", "Explicit"])
+def test_sharded_array_outside_shard_map_is_one_whole_call(jax, as_gpu, driver, axis_type):
+    ops, split = as_gpu(), jax.sharding.PartitionSpec("i")
+    mesh = jax.make_mesh((2,), ("i",), axis_types=(jax.sharding.AxisType[axis_type],))
+    x = jax.device_put(X, jax.NamedSharding(mesh, split))
+    with (getattr(jax, "set_mesh", None) or jax.sharding.use_mesh)(mesh):
+        same(jax.jit(ops.running_sum)(x), X.cumsum().reshape(X.shape))
+        same(jax.jit(jax.vmap(ops.scale))(x), X)
+        same(jax.jit(jax.grad(lambda x: ops.square(x).sum()))(x), 2 * X)
+        sharded = jax.shard_map(ops.square, in_specs=split, out_specs=split)
+        same(jax.jit(jax.grad(lambda x: sharded(x).sum()))(x), 2 * X)
 
 
 def test_each_device_runs_its_own_image(jax, as_gpu, driver):

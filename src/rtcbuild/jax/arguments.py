@@ -14,6 +14,7 @@ from rtcbuild.runtime.arguments import as_bytes, as_number, blamed
 from rtcbuild.runtime.calls import describe_label
 from rtcbuild.runtime.errors import ArgumentError
 from rtcbuild.runtime.kernel import Kernel
+from rtcbuild.runtime.library import OWN
 from rtcbuild.runtime.streams import kind_of
 
 Arrays = dict[str, Any]
@@ -83,10 +84,10 @@ def _array(value: Any) -> Any:
         raise ArgumentError("is a masked array, and a kernel would not see the mask; pass .filled()")
     if not isinstance(value, jax.Array | numpy.ndarray | numpy.generic):
         raise ArgumentError(f"is {kind_of(value)}, and must be an array of JAX or NumPy")
-    if isinstance(value.dtype, numpy.dtype):  # A key's is JAX's own, which the kernel's checks refuse.
-        if value.dtype.fields:
-            raise ArgumentError("is an array of records, which JAX lacks; pass their bytes, as uint8[..., size]")
-        check_width(value.dtype)
+    if getattr(value.dtype, "fields", None):
+        raise ArgumentError("is an array of records, which JAX lacks; pass their bytes, as uint8[..., size]")
+    OWN.dtype_code(value.dtype)  # It refuses keys, int4 and their like.
+    check_width(value.dtype)
     return value
 
 

@@ -32,6 +32,8 @@ class JaxFunction:
         differentiable = with_gradient(batchable, kernel.name, self._gradient, lambda **given: self._backward(**given))
 
         def whole(statics: Statics, arrays: Arrays) -> Arrays:
+            if not self._returned:  # It is run for its effect, which JAX's custom rules refuse or lose.
+                return self._trace(statics, jax.lax.stop_gradient(arrays))
             # Outside the gradient's rule, so that JAX sums the gradient of what the devices share.
             return differentiable(statics, _varying_like(arrays, arrays))
 

@@ -42,7 +42,7 @@ def with_gradient(trace: Trace, name: str, gradient: Gradient | None, backward: 
                 known = _checked(name, gradient, wanted, used)
                 grads = {output: _as_array(cotangents[output]) for output in known.outputs if output in cotangents}
                 given = known.results(backward(**known.arguments(values, saved, grads, wanted)))
-                found.update((input_, given[input_].reshape(types[input_].shape)) for input_ in wanted)
+                found.update((input_, _as_type(given[input_], types[input_])) for input_ in wanted)
             return (found,)
 
         call.defvjp(forward, reverse, symbolic_zeros=True)
@@ -63,6 +63,11 @@ def _is_inexact(array: Any) -> bool:
 
 def _as_array(cotangent: Any) -> Any:
     return jax.numpy.zeros(cotangent.shape, cotangent.dtype) if isinstance(cotangent, SymbolicZero) else cotangent
+
+
+def _as_type(gradient: Any, kind: Any) -> Any:
+    """On a mesh with explicit axes, an input's type also says how it is sharded."""
+    return jax.lax.reshape(gradient, kind.shape, out_sharding=kind.sharding if any(kind.sharding.spec) else None)
 
 
 def _checked(name: str, gradient: Gradient | None, inputs: list[str], outputs: list[str]) -> Gradient:

@@ -64,7 +64,8 @@ class CustomCall:
         returned = jax.ffi.ffi_call(
             TARGETS[needs.may_be_captured and not is_waited_for],
             [*results.values(), *scratch],
-            has_side_effect=not results,  # It can only be run for what else it does, such as to print.
+            has_side_effect=not any(role in ("out", "inout") for role in self._roles.values()),  # Perhaps it prints.
+            vmap_method="sequential",  # Only such a call has no rule of its own.
             input_output_aliases={list(arrays).index(name): position for position, name in enumerate(written)},
         )(*arrays.values(), bundle=numpy.int64(self._token), call=self._text(statics, buffers, bool(scratch)))
         return dict(zip(results, returned, strict=False))
