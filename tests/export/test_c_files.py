@@ -114,7 +114,7 @@ def test_missing_driver_is_a_status_and_a_message(program, tmp_path):
 def test_function_may_have_a_name_from_a_header_that_only_the_core_includes(prefix, tmp_path):
     kernels = "".join(f"  {name}: *nothing\n" for name in ("load", "exchange", "fetch_add", "long", "fadvise"))
     bundle = make_project(tmp_path, SPEC[: SPEC.index("  delete:")] + kernels, {"k.cu": SOURCE}).build()
-    succeeded(run("gcc", "-std=gnu11", *STRICT, "-fsyntax-only", write_c(bundle, tmp_path, prefix)[1]))
+    succeeded(run("gcc", "-std=gnu11", *STRICT, "-Wcast-qual", "-fsyntax-only", write_c(bundle, tmp_path, prefix)[1]))
 
 
 def test_only_the_api_is_visible_outside_a_shared_library(project, bundle, tmp_path):

@@ -309,7 +309,7 @@ static rtcb_status make_variant_name(rtcbuild_bundle *bundle, rtcb_arena *arena,
   (void)bundle;
   rtcb_clear();
   rtcb_add_variant(variant->group->key->kernel, variant->labels);
-  *value = (void *)rtcb_copy_text(arena, rtcb_reason());
+  *value = (void *)(uintptr_t)rtcb_copy_text(arena, rtcb_reason());
   return *value ? RTCB_OK : RTCB_BAD_BUNDLE;
 }
 

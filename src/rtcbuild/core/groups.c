@@ -95,7 +95,7 @@ static rtcb_status make_answer(rtcbuild_bundle *bundle, rtcb_arena *arena, const
                                   NULL};
   const rtcb_json *answer = NULL;
   const rtcb_status status = rtcb_ask(bundle, &question, arena, &answer);
-  *value = (void *)answer;
+  *value = (void *)(uintptr_t)answer;
   return status;
 }
 

@@ -158,7 +158,7 @@ static rtcb_status make_record(rtcbuild_bundle *bundle, rtcb_arena *arena, const
   } else {
     RTCB_TRY(rtcb_find_record(bundle, name, &record));
   }
-  *value = (void *)record;
+  *value = (void *)(uintptr_t)record;
   return record->type == RTCB_JSON_NULL ? NOT_FOUND : RTCB_OK;
 }
 

@@ -15,7 +15,7 @@ static rtcb_status make_page(rtcbuild_bundle *bundle, rtcb_arena *arena, const v
   char what[32];
   snprintf(what, sizeof what, "page %" PRId64, number);
   RTCB_TRY(rtcb_read_object(bundle, rtcb_item(rtcb_field(bundle->index, "pages"), number), what, arena, &page));
-  *value = (void *)page;
+  *value = (void *)(uintptr_t)page;
   if (rtcb_field(page, "kernels")->type == RTCB_JSON_OBJECT) return RTCB_OK;
   return RTCB_DAMAGED(bundle, "%s is malformed", what);
 }

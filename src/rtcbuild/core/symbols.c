@@ -9,8 +9,8 @@ enum { LONGEST_SYMBOL = 4096, SYMBOL_NOT_FOUND = 500 };
 
 /* If the text starts with the symbol "_ZN1a1b4nameE" for "a::b::name", returns its length. A variable that is private
  * to its file also has namespaces that the compiler made up, which count for nothing. */
-static size_t symbol_length(const char *text, const char *name) {
-  char *at = (char *)text + strlen("_ZN");
+static size_t symbol_length(char *text, const char *name) {
+  char *at = text + strlen("_ZN");
   while (*at >= '1' && *at <= '9') {
     const unsigned long length = strtoul(at, &at, 10);
     if (length > LONGEST_SYMBOL || memchr(at, 0, length)) return 0;

@@ -12,10 +12,12 @@ static PyObject *errors;
 PyObject *text_of(const char *utf8) { return PyUnicode_DecodeUTF8(utf8, (Py_ssize_t)strlen(utf8), "replace"); }
 
 PyObject *raise_status(rtcb_status status) {
-  static const char *const classes[] = {NULL, "ArgumentError", "LaunchError", "DriverError", "NoImageError", "BundleError"};
+  static const char *const classes[] = {NULL,          "ArgumentError", "LaunchError",
+                                        "DriverError", "NoImageError",  "BundleError"};
   if (PyErr_Occurred()) return NULL;
   PyObject *text = reason_text();
-  PyObject *type = text ? PyObject_GetAttrString(errors, classes[status <= RTCB_BAD_BUNDLE ? status : RTCB_BAD_LAUNCH]) : NULL;
+  PyObject *type = text ? PyObject_GetAttrString(errors, classes[status <= RTCB_BAD_BUNDLE ? status : RTCB_BAD_LAUNCH])
+                        : NULL;
   if (type) PyErr_SetObject(type, text);
   Py_XDECREF(text);
   Py_XDECREF(type);
@@ -149,7 +151,9 @@ PyMODINIT_FUNC PyInit__launcher(void) {
   ArgumentError = errors ? PyObject_GetAttrString(errors, "ArgumentError") : NULL;
   PyObject *module = ArgumentError ? PyModule_Create(&definition) : NULL;
   CoreBundleType = module ? add_type(module, &bundle_spec) : NULL;
-  if (CoreBundleType && add_type(module, &launcher_spec) && !PyModule_AddFunctions(module, driver_functions)) return module;
+  if (CoreBundleType && add_type(module, &launcher_spec) && !PyModule_AddFunctions(module, driver_functions)) {
+    return module;
+  }
   Py_XDECREF(module);
   return NULL;
 }
