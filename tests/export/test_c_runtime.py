@@ -175,7 +175,9 @@ def test_compressed_export_is_small_and_launches_the_same(runtime, driver, tmp_p
         succeeded(run("gcc", "-std=c11", *STRICT, "main.c", "frozen.c", "-ldl", cwd=tmp_path))
         opened = run("./a.out", cwd=tmp_path, env={"LD_DEBUG": "files"})
         assert (opened.returncode, "liblzma" in opened.stderr) == (0, bool(flags))
-        sizes.append((tmp_path / "frozen.c").stat().st_size - (runtime.folder / "rtcbuild.c").stat().st_size)
+        # The renaming of the core's functions grows with the core, and not with the bundle.
+        source = re.sub(r"#define rtcb_\w+ \w+_in_frozen\n", "", (tmp_path / "frozen.c").read_text())
+        sizes.append(len(source) - (runtime.folder / "rtcbuild.c").stat().st_size)
     plain, packed = driver.launches
     assert (plain.checksum, plain.parameters) == (packed.checksum, packed.parameters)
     assert sizes[1] < 3 * FROZEN.stat().st_size + 30_000 < sizes[0]
