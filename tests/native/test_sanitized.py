@@ -12,9 +12,10 @@ import zlib
 import pytest
 
 from tests.bundles.forging import Forgery, pack
+from tests.launch import test_steps
 from tests.native.harness import CORE, HERE, NATIVE
 from tests.support.needs import need
-from tests.support.projects import REPOSITORY, run, succeeded
+from tests.support.projects import REPOSITORY, make_project, run, succeeded
 
 BUNDLES = sorted((REPOSITORY / "tests/compatibility").glob("*/*.rtcb"))
 BLOCK = [28, 4096, 4096, zlib.crc32(bytes(4096))]  # The one that reader_fuzzer.c puts in every file.
@@ -64,10 +65,16 @@ def seeds_of(data):
         yield bytes([pick]) + b"\0".join([text(index)[:-1], text({"names": names}), *pages])
 
 
-def test_no_file_harms_a_program_that_opens_it(tmp_path, null_driver):
+@pytest.fixture(scope="module")
+def operations(tmp_path_factory):
+    project = make_project(tmp_path_factory.mktemp("steps"), test_steps.SPEC, {"k.cu": test_steps.SOURCE})
+    return project.build(arch="sm_90", kernel=["mean", "folded", "scalars"], output=project.root / "steps.rtcb")
+
+
+def test_no_file_harms_a_program_that_opens_it(tmp_path, null_driver, operations):
     fuzzer = sanitized("reader_fuzzer.c", tmp_path, "-fsanitize=fuzzer,address,undefined")
     (corpus := tmp_path / "corpus").mkdir()
-    seeds = [seed for path in BUNDLES for seed in seeds_of(path.read_bytes())]
+    seeds = [seed for path in (*BUNDLES, operations) for seed in seeds_of(path.read_bytes())]
     for number, seed in enumerate(seeds):
         (corpus / str(number)).write_bytes(seed)
     words = {*re.findall(r'"(\w+)"', b"".join(seeds).decode("latin-1"), re.ASCII)}
@@ -85,11 +92,11 @@ def test_no_file_harms_a_program_that_opens_it(tmp_path, null_driver):
     assert min(int(line.split()[1]) for line in result.stdout.splitlines()) > 100
 
 
-@pytest.mark.parametrize("bundle", BUNDLES, ids=lambda path: path.parent.name)
-def test_threads_share_a_bundle_without_a_race(bundle, threads, null_driver):
+@pytest.mark.parametrize("bundle", [*BUNDLES, None], ids=lambda path: path.parent.name if path else "operations")
+def test_threads_share_a_bundle_without_a_race(bundle, threads, null_driver, operations):
     # This release of TSan cannot live with the wide random addresses of newer kernels.
     fixed = ["setarch", "-R"] if run("setarch", "-R", "true").returncode == 0 else []
-    assert int(succeeded(run(*fixed, threads, bundle, 20, env=null_driver))) > 100
+    assert int(succeeded(run(*fixed, threads, bundle or operations, 20, env=null_driver))) > 100
 
 
 @pytest.fixture(scope="module")

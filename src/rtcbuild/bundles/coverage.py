@@ -161,7 +161,7 @@ class Coverage:
     def _calls_of_step(self, operation: KernelRecord, alternatives: Sequence[Mapping[str, Any]]) -> frozenset[_Call]:
         """A step that no variant can take has one call, which nothing serves."""
         members = [(self._contents.kernels.get(one["kernel"]), one["axes"]) for one in alternatives]
-        key = repr([(check_step(operation, kernel and kernel.record).name, axes) for kernel, axes in members])
+        key = repr([(check_step(operation, kernel.record if kernel else None).name, axes) for kernel, axes in members])
         if key not in self._step_calls:
             calls = self._calls_of("", [(kernel, axes) for kernel, axes in members if kernel])
             self._step_calls[key] = frozenset(calls or [()])

@@ -97,7 +97,8 @@ def _kernels(old: Contents, new: Contents, before: Coverage, after: Coverage) ->
         if was.signature != now.signature:
             yield Change("signatures", name, None, was.signature, now.signature, worse=True)
         if was.record.steps != now.record.steps:
-            yield Change("code", name, "steps", *(listed(one.record.steps.get("runs", ())) for one in (was, now)))
+            ran, runs = (listed(one.record.steps.get("runs", ())) for one in (was, now))
+            yield Change("code", name, "steps", ran, runs)
         if was.record.call.get("backward") and not now.record.call.get("backward"):
             yield Change("kernels", f"{name}: backward", None, "present", None, worse=True)
         had, has = set(before.calls(name)), set(after.calls(name))

@@ -216,6 +216,7 @@ typedef struct rtcb_wiring {
   size_t feed_count;
   const rtcb_program *select; /* The kernel's, less the checks that the operation has made. */
   rtcb_pins pins;
+  _Atomic(struct rtcb_group *) last_group; /* Its own, since steps often run one kernel with different labels. */
   int lacks_label; /* One of those labels is not the kernel's. */
 } rtcb_wiring;
 
@@ -224,7 +225,7 @@ typedef struct rtcb_step {
   int condition;            /* Where the buffer says whether it runs, or -1 if it always does. */
   size_t count;
   rtcbuild_kernel *const *kernels;
-  const rtcb_wiring *wirings;
+  rtcb_wiring *wirings;
 } rtcb_step;
 
 typedef struct {

@@ -105,16 +105,22 @@ static int is_same_group(const rtcb_group_key *key, const rtcb_call *call, const
   return 1;
 }
 
+static rtcb_status find_other_group(rtcb_call *call, rtcbuild_kernel *kernel, const char *target) {
+  rtcb_group_key key = {.kernel = kernel, .device = call->device, .capability = call->device->capability};
+  if (target) strncpy(key.target, target, sizeof key.target - 1);
+  memcpy(key.keys, call->keys, (size_t)kernel->axis_count * sizeof *key.keys);
+  return rtcb_find_group(&key, &call->group);
+}
+
 static rtcb_status find_call_group(rtcb_call *call, rtcbuild_kernel *kernel, const char *target) {
-  rtcb_group *group = atomic_load_explicit(&kernel->last_group, memory_order_acquire);
-  if (!group || !is_same_group(group->key, call, target)) {
-    rtcb_group_key key = {.kernel = kernel, .device = call->device, .capability = call->device->capability};
-    if (target) strncpy(key.target, target, sizeof key.target - 1);
-    memcpy(key.keys, call->keys, (size_t)kernel->axis_count * sizeof *key.keys);
-    RTCB_TRY(rtcb_find_group(&key, &group));
-    atomic_store_explicit(&kernel->last_group, group, memory_order_release);
+  _Atomic(rtcb_group *) *last = call->parent ? &call->wiring->last_group : &kernel->last_group;
+  rtcb_group *group = atomic_load_explicit(last, memory_order_acquire);
+  if (group && is_same_group(group->key, call, target)) {
+    call->group = group;
+    return RTCB_OK;
   }
-  call->group = group;
+  RTCB_TRY(find_other_group(call, kernel, target));
+  atomic_store_explicit(last, call->group, memory_order_release);
   return RTCB_OK;
 }
 

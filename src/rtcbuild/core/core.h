@@ -267,7 +267,7 @@ typedef struct rtcb_call {
   /* Only in a step: its operation's call, and what that stores for it. */
   const struct rtcb_call *parent;
   const struct rtcb_step *step;
-  const struct rtcb_wiring *wiring;
+  struct rtcb_wiring *wiring;
   /* From the select program: the choice on each axis, 0 on a tune axis that is free; and the sizes that tuning
    * goes by. */
   int64_t keys[RTCB_MAX_KEYS], extents[RTCB_MAX_KEYS];

@@ -105,7 +105,9 @@ static int start_kernel(rtcb_call *call) {
   void *parameters[RTCB_MAX_PARAMETERS], *function = call->function->handle;
   rtcb_launch_config config = {.shared = (unsigned)geometry->shared, .stream = call->stream};
   const unsigned *grid = config.grid, *block = config.block;
-  for (int i = 0; i < call->program->parameter_count; i++) parameters[i] = call->buffer + call->program->parameters[i];
+  const int32_t *offsets = call->program->parameters;
+  unsigned char *buffer = call->buffer;
+  for (int i = 0, count = call->program->parameter_count; i < count; i++) parameters[i] = buffer + offsets[i];
   for (int axis = 0; axis < 3; axis++) {
     config.grid[axis] = (unsigned)geometry->grid[axis];
     config.block[axis] = (unsigned)geometry->block[axis];
@@ -181,7 +183,7 @@ static rtcb_status run_one(rtcb_call *call, progress *so_far) {
   return status ? status : checked("recording the use of `globals`", code);
 }
 
-static rtcb_status run_step(const rtcb_call *call, rtcb_call *step, progress *so_far) {
+static rtcb_status run_watched(const rtcb_call *call, rtcb_call *step, progress *so_far) {
   const int is_watched = call->watch && rtcb_has_blocks(step);
   if (is_watched) RTCB_TRY(call->watch(call->watch_context, step, 0));
   const rtcb_status status = run_one(step, so_far);
@@ -198,15 +200,15 @@ static rtcb_status launch_in_context(rtcb_call *call, progress *so_far) {
     RTCB_TRY(checked("this kernel was not launched: earlier work on the GPU", rtcb_driver.synchronize()));
   }
   if (has_planned_arrays(call)) RTCB_TRY(provide_scratch(call, so_far));
-  RTCB_TRY(pack_addresses(call));
-  for (int i = 0; i < step_count; i++) {
-    rtcb_call *step = call->steps->calls[i];
-    const rtcb_status status = step->idle ? RTCB_OK : pack_addresses(step);
-    if (status) return rtcb_blame_step(status, step);
+  /* The call itself comes first, as number -1. */
+  for (int i = -1; i < step_count; i++) {
+    rtcb_call *one = i < 0 ? call : call->steps->calls[i];
+    const rtcb_status status = one->idle ? RTCB_OK : pack_addresses(one);
+    if (status) return rtcb_blame_step(status, one);
   }
-  RTCB_TRY(run_one(call, so_far));
-  for (int i = 0; i < step_count; i++) {
-    if (!call->steps->calls[i]->idle) RTCB_TRY(run_step(call, call->steps->calls[i], so_far));
+  for (int i = -1; i < step_count; i++) {
+    rtcb_call *one = i < 0 ? call : call->steps->calls[i];
+    if (!one->idle) RTCB_TRY(run_watched(call, one, so_far));
   }
   return RTCB_OK;
 }

@@ -96,7 +96,7 @@ class Feeder:
         values, interface = self._values, self._interface
         if expr.text in interface.slot and interface.kind_of(expr.text) == "scalar":
             position = interface.slot[expr.text]
-            return _constant(interface.slots[position].default)._replace(source=position)
+            return _constant(interface.scalars[expr.text].default)._replace(source=position)
         row = dtypes.TYPES.get(slot.get("dtype", "int64"))
         if not (row and row.is_integer) and values.is_real(expr):
             return self.computed(values.real(expr), REAL)

@@ -60,7 +60,7 @@ def wire(interface: Interface, step: Step, number: int, callees: Sequence[Callee
     if not having:
         raise error(step.at, f"no member of {quote(step.run)} has all that 'with' gives; leave some of it out")
     alternatives = tuple((callee, _values(interface, step, callee)) for callee in having)
-    reads, writes = {}, {}
+    reads, writes = dict[str, None](), dict[str, None]()
     for callee, values in alternatives:
         for name, value in values.items():
             role = callee.slots[name].get("role")
