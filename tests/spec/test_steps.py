@@ -40,6 +40,7 @@ kernels:
         ("steps: [{run: copy, if: cc >= 90}]", "no 'cc'; use it in the kernels that the steps run"),
         ("steps: [{run: copy, if: m > 1}]", "unknown name 'm'"),
         ("steps: [{run: copy, with: {xx: x}}]", "'copy' has no argument or axis 'xx'; did you mean 'x'?"),
+        ("steps: [{run: copy, with: {n: n}}]", "'copy' works 'n' out itself"),
         ("steps: [{run: copy, with: {x: wrk}}]", "unknown name 'wrk'; did you mean 'work'?"),
         ("steps: [{run: copy, with: {x: 'wrk[n]'}}]", "unknown array 'wrk'; did you mean 'work'?"),
         ("steps: [{run: copy, with: {x: 'x[m]'}}]", "unknown name 'm'"),

@@ -12,6 +12,7 @@ from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.records import KernelRecord
 from rtcbuild.spec.messages import error, quote, suggestion
 from rtcbuild.spec.model import Expr, Kernel, Step, StepValue
+from rtcbuild.spec.scoping import Names
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def wire(interface: Interface, step: Step, number: int, callees: Sequence[Callee
     taken = [[name for name, slot in callee.slots.items() if slot["kind"] != "scratch"] for callee in callees]
     for name, value in step.values.items():
         if not any(name in names for names in taken):
+            if name in Names(callees[0].kernel).values:
+                raise error(value.at, f"{quote(step.run)} works {quote(name)} out itself; remove it from 'with'")
             known = dict.fromkeys(name for names in taken for name in names)
             raise error(value.at, f"{quote(step.run)} has no argument or axis {quote(name)}{suggestion(name, known)}")
     # As with select(), an axis leaves out the alternatives that lack it.
