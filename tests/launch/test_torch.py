@@ -8,7 +8,10 @@ from tests.support.arrays import exchange_capsule
 from tests.support.needs import need_module
 from tests.support.tensors import MISREAD, relabelled_table
 
-SOURCE = "__global__ void copy(const void* x, void* y, float* total, float by) {}"
+SOURCE = """
+#include <rtcbuild/layout.cuh>
+__global__ void copy(const void* x, void* y, float* total, float by, rtcbuild::Layout lx) {}
+"""
 SPEC = """
 archs: [sm_90]
 kernels:
@@ -20,6 +23,7 @@ kernels:
       y: out T[*n]
       total: out optional float32[]
       by: float32 = 1
+      lx: layout := x
     launch: {size: n}
 """
 

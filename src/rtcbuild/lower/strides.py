@@ -39,8 +39,13 @@ def is_read_blindly(interface: Interface, array: Array) -> bool:
 
 
 def _is_ever_asked(interface: Interface, array: Array) -> bool:
-    """A condition such as `stride(x, 0) < stride(x, 1)` may be all that a kernel needs, and so may its grid."""
+    """A condition such as `stride(x, 0) < stride(x, 1)` may be all that a kernel needs, and so may its grid.
+
+    A tensor map with its own `strides` states them too.
+    """
     kernel = interface.kernel
+    if any(isinstance(one, TensorMap) and one.array == array.name for one in interface.arguments.values()):
+        return True
     calls = _nodes(interface, expressions_in((kernel.require, kernel.when, kernel.launch)))
     return any(ast.unparse(call).startswith(f"stride({array.name},") for call in calls)
 
@@ -130,7 +135,8 @@ def _caller_can_tell_order(interface: Interface, array: Array) -> bool:
         if other is not array and other.role == "in" and len(other.dims or ()) == 1
         if not own & interface.reads(*(dim.size for dim in other.dims or ()))
     )
-    rows = (dtypes.TYPES.get(one.dtype.text) for one in (*interface.passed_scalars, *tables))
+    passed: list[Scalar | Array] = [*interface.passed_scalars, *tables]
+    rows = (dtypes.TYPES.get(one.dtype.text) for one in passed)
     labels = (slot for slot in interface.slots if slot.kind == "axis" and (slot.required or slot.default is not None))
     has_label = any(interface.axes[slot.name].kind == "param" for slot in labels)
     return has_label or any(row is not None and row.kind in ("bool", "int", "uint") for row in rows)
