@@ -90,6 +90,16 @@ def test_any_argument_may_be_given_by_keyword(ops, driver, zeros):
     assert others == [first, first]
 
 
+@pytest.mark.parametrize(("name", "shown"), [("T\0", r"T\x00"), ("\udc80", r"\udc80")])
+def test_keyword_that_is_not_text_is_refused_by_name(ops, driver, zeros, refused, name, shown):
+    with refused(shown):
+        ops.norm(zeros((2, 5)), 1, **{name: 1})
+    with refused(shown):
+        ops.norm.select(**{name: "float32"})
+    with refused(shown):
+        ops.lookup("norm", (9, 0), **{name: "float32"})
+
+
 def test_absent_optional_arguments_are_null_or_their_default(ops, driver, zeros):
     for given in ({}, {"bias": None, "mean": None}):
         ops.norm(zeros((2, 5)), 1, **given)

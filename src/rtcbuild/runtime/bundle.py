@@ -103,11 +103,11 @@ class NativeBundle(CoreBundle):
     def lookup(
         self, kernel: str, capability: Capability, driver: tuple[int, int] | None, axes: Mapping[str, object]
     ) -> Image:
-        from rtcbuild.runtime.calls import describe_label
+        from rtcbuild.runtime.calls import describe_label, printable
         from rtcbuild.runtime.records import image_of
         from rtcbuild.runtime.targets import describe_capability
 
-        choices = [(axis, describe_label(label)) for axis, label in axes.items()]
+        choices = [(printable(axis), describe_label(label)) for axis, label in axes.items()]
         version = max(driver[0] * 1000 + driver[1] * 10, 1) if driver else 0
         return image_of(self._lookup(kernel, describe_capability(capability), version, choices), self.code)
 

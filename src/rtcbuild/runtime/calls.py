@@ -69,6 +69,11 @@ def listing(values: Iterable[object]) -> str:
     return ", ".join(shown[:_MOST_LISTED]) + ", ..." * (len(shown) > _MOST_LISTED)
 
 
+def printable(name: str) -> str:
+    """Return a caller's keyword as the core can take and show it."""
+    return name if name.isprintable() else ascii(name)[1:-1]
+
+
 def describe_label(given: object) -> tuple[object, str | None, str]:
     """Return what a caller gave for an axis as a plain value if it is one, the dtype that it spells, and its text."""
     if not isinstance(given, type) and getattr(given, "shape", None) == () and hasattr(given, "item"):

@@ -162,9 +162,9 @@ class Kernel(Launcher):
 def make_kernel(opened: OpenBundle, name: str, pins: Mapping[str, object], arch: str | None) -> Kernel:
     choices = []
     for axis, label in pins.items():
-        from rtcbuild.runtime.calls import describe_label
+        from rtcbuild.runtime.calls import describe_label, printable
 
-        choices.append((axis, describe_label(label)))
+        choices.append((printable(axis), describe_label(label)))
     kernel = Kernel(opened, name, choices, arch)
     kernel.name, kernel._opened, kernel._pins, kernel._arch = name, opened, pins, arch
     kernel._key = key_for(kernel)

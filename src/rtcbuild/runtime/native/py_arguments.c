@@ -200,7 +200,9 @@ static rtcb_status place_arguments(bound_call *call, PyObject **options) {
   for (Py_ssize_t i = 0; i < keyword_count; i++) {
     PyObject *name = PyTuple_GetItem(given->keywords, i), **place = place_of(call, name, options);
     if (!place || *place) {
-      const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
+      /* Escaped, since a zero byte would cut it short, and a lone surrogate has no UTF-8. */
+      PyObject *escaped = own(call, call_helper("calls", "printable", name, NULL));
+      const char *text = escaped ? PyUnicode_AsUTF8AndSize(escaped, NULL) : NULL;
       if (!text) return RTCB_HOST_FAILED;
       if (!place) return rtcb_refuse_keyword(kernel, text, option_names, OPTIONS);
       return rtcb_fail(RTCB_BAD_ARGUMENT, "'%s' is given twice, by position and by keyword", text);
