@@ -24,6 +24,9 @@ static void launch(CUfunction code, int n, const Tensors&... tensors) {
   void* parameters[sizeof...(Tensors) + 1];
   for (size_t i = 0; i < sizeof...(Tensors); i++) parameters[i] = &addresses[i];
   parameters[sizeof...(Tensors)] = &n;
+  // Autograd's thread has no context until the runtime gives it one, as it would for a launch of its own.
+  static thread_local const cudaError_t started = cudaFree(nullptr);
+  TORCH_CHECK(started == cudaSuccess, "CUDA did not start");
   const cudaStream_t stream = c10::cuda::getCurrentCUDAStream();
   TORCH_CHECK(!launch_kernel(code, (n + 255) / 256, 1, 1, 256, 1, 1, 0, stream, parameters, nullptr), "the launch failed");
 }
