@@ -107,6 +107,13 @@ def test_tangent_and_a_given_output_are_refused(torch, route, start):
         route.cube(x, y=torch.empty_like(x)).sum().backward()
 
 
+def test_backward_takes_batched_and_broadcast_gradients(torch, route, start):
+    start()
+    x = torch.tensor([1.0, 2.0], dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.grad(route.cube(x).sum(), x)[0].tolist() == [3, 12]
+    assert torch.autograd.functional.jacobian(route.cube, x, vectorize=True).tolist() == [[3, 0], [0, 12]]
+
+
 def test_users_formula_replaces_the_specs(torch, kernels, start):
     start()
     ops, x = rtcbuild.torch.register(kernels, "overruled"), torch.ones(1, dtype=torch.float64, requires_grad=True)

@@ -119,7 +119,7 @@ def test_out_overload_writes_and_returns_what_it_is_given(torch, ops, start):
         ops.scale.out(x.requires_grad_(), y=y).sum().backward()
 
 
-def test_usual_call_runs_none_of_torchs_python_below_the_operator(torch, ops, start):
+def test_usual_call_runs_no_wrapper_below_the_operator(torch, ops, start):
     start()
     x, entered = torch.ones(2), []
     for mode in (torch.enable_grad, torch.no_grad, torch.inference_mode):
@@ -127,7 +127,7 @@ def test_usual_call_runs_none_of_torchs_python_below_the_operator(torch, ops, st
             sys.setprofile(lambda frame, *_: entered.append(frame.f_code.co_filename))
             ops.scale(x), ops.accumulate.default(x, x + 1) if mode is not torch.inference_mode else None
             sys.setprofile(None)
-    assert [name for name in entered if "torch/_library" in name] == []
+    assert [name for name in entered if "torch/_library" in name or "shortcuts.py" in name] == []
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -98,3 +98,6 @@ def share_with_xla(bundle: object, token: int, /) -> int | None:
 def xla_handler(may_be_captured: bool, /) -> object: ...
 def show_as_call(kind: type, function: object, /) -> None:
     """Make `kind.__call__` this function for those who look it up, and leave what a call runs as it is."""
+
+def operator_entry(kernel: Launcher, otherwise: object, /, *rule: object) -> Any:
+    """Return a torch operator's function for an autograd key. py_operator.c lists the rule's parts."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import torch
@@ -12,6 +13,8 @@ from rtcbuild.runtime.gradients import Gradient
 from rtcbuild.runtime.libraries import torch_library
 from rtcbuild.torch.schema import Schema
 
+_PLAIN = {torch.Tensor, type(None)}
+
 
 class Formula:
     """`run_backward` takes the keywords of the gradient's kernel, and calls it as an operator."""
@@ -19,25 +22,39 @@ class Formula:
     def __init__(self, kernel: str, schema: Schema, gradient: Gradient, run_backward: Callable[[Any], Any]) -> None:
         self._kernel, self._schema, self._gradient, self._run_backward = kernel, schema, gradient, run_backward
         self._constant = [name for name in schema.returned if name not in gradient.outputs]
+        self._wanted: dict[tuple[bool, ...], dict[str, int]] = {}  # The inputs' places, by which need a gradient.
 
     def attach(self, defined: Any, launch: Callable[..., Any]) -> Callable[..., Any]:
         """Give it to what `custom_op` returned. Returns the shortcut's way to launch a call and record it."""
         remember, backward, library = self._remember, self._backward, torch_library()
-        defined.register_autograd(backward, setup_context=remember)
+        formula = partial(backward, self._run_backward)
+        defined.register_autograd(formula, setup_context=remember)
+        kernel, as_operator, is_grad_enabled = self._gradient.kernel, self._run_backward, torch.is_grad_enabled
+
+        def run_plainly(keywords: Mapping[str, Any]) -> Any:
+            try:
+                return kernel(**keywords)
+            except ArgumentError:  # Such as a broadcast gradient, or a wrapper of vmap.
+                pass
+            return as_operator(keywords)
 
         def forward(context: Any, *args: Any) -> Any:
-            *inputs, keywords = args
+            inputs, keywords = args[:-1], args[-1]
             output = launch(*inputs, **keywords)
             remember(context, inputs, output, keywords)
             return output
 
-        methods = {"forward": forward, "backward": lambda context, *grads: backward(context, *grads)}
-        methods = {name: staticmethod(library.uncompiled(method)) for name, method in methods.items()}
-        apply = type(self._kernel, (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]
+        def reverse(context: Any, *grads: Any) -> Any:
+            is_plain = not is_grad_enabled() and _PLAIN.issuperset(map(type, grads))
+            return backward(run_plainly if is_plain else as_operator, context, *grads)
+
+        methods = {"forward": forward, "backward": reverse}
+        static = {name: staticmethod(library.uncompiled(method)) for name, method in methods.items()}
+        apply = type(self._kernel, (torch.autograd.Function,), static).apply  # type: ignore[attr-defined]
 
         def recorded(args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
             # The user's own register_autograd replaces the spec's.
-            if getattr(defined, "_backward_fn", None) is not backward or library.may_have_tangents():
+            if getattr(defined, "_backward_fn", None) is not formula or library.may_have_tangents():
                 return NotImplemented
             return apply(*args, keywords)
 
@@ -46,31 +63,43 @@ class Formula:
 
     def _remember(self, ctx: Any, inputs: Sequence[Any], output: Any, keyword_only_inputs: Any = None) -> None:
         schema, gradient = self._schema, self._gradient
-        call = {**schema.defaults, **schema.named(inputs, keyword_only_inputs or {}, dense=False)}
-        call.update(zip(schema.returned, output if len(schema.returned) > 1 else [output], strict=True))
+        call = schema.defaults.copy()
+        call.update(zip(schema.names, inputs, strict=False))
+        if keyword_only_inputs:
+            call.update(keyword_only_inputs)
+        if schema.converters:
+            call = schema.named((), call, dense=False)
+        if len(schema.returned) > 1:
+            call.update(zip(schema.returned, output, strict=True))
+        else:
+            call[schema.returned[0]] = output
         ctx.save_for_backward(*map(call.get, gradient.saved))
-        ctx.kept_values = gradient.values(call)
-        ctx.input_shapes = [value.shape if isinstance(value, torch.Tensor) else None for value in inputs]
+        ctx.kept = gradient.values(call), [getattr(value, "shape", None) for value in inputs]
         if self._constant:
             ctx.mark_non_differentiable(*(call[name] for name in self._constant if call[name] is not None))
 
-    def _backward(self, ctx: Any, *grads: Any) -> tuple[Any, ...]:
-        schema, gradient, needs = self._schema, self._gradient, ctx.needs_input_grad
-        wanted = {name: place for place, name in enumerate(schema.names[: len(needs)]) if needs[place]}
+    def _backward(self, run: Callable[[Any], Any], ctx: Any, *grads: Any) -> tuple[Any, ...]:
+        gradient, needs, (values, shapes) = self._gradient, ctx.needs_input_grad, ctx.kept
+        wanted = self._wanted.get(needs) or self._wanted.setdefault(needs, self._places_of(needs))
+        saved = dict(zip(gradient.saved, ctx.saved_tensors, strict=True))
+        by_output = dict(zip(self._schema.returned, grads, strict=True))
+        found = gradient.results(run(gradient.arguments(values, saved, by_output, wanted)))
+        results: list[Any] = [None] * len(needs)
+        for name, place in wanted.items():
+            # Only a starred group can have changed, by becoming one dimension.
+            result, shape = found[name], shapes[place]
+            results[place] = result if result.dim() == len(shape) else result.reshape(shape)
+        return tuple(results)
+
+    def _places_of(self, needs: Sequence[bool]) -> dict[str, int]:
+        wanted = {name: place for place, name in enumerate(self._schema.names[: len(needs)]) if needs[place]}
         for name in wanted:
-            if name not in gradient.inputs:
+            if name not in self._gradient.inputs:
                 raise ArgumentError(
                     f"{self._kernel}(): '{name}' requires grad, and the spec's `backward` gives none for it; "
                     "add it to `gives`, or pass .detach()"
                 )
-        saved = dict(zip(gradient.saved, ctx.saved_tensors, strict=True))
-        by_output = dict(zip(schema.returned, grads, strict=True))
-        found = gradient.results(self._run_backward(gradient.arguments(ctx.kept_values, saved, by_output, wanted)))
-        results: list[Any] = [None] * len(needs)
-        for name, place in wanted.items():
-            result, shape = found[name], ctx.input_shapes[place]
-            results[place] = result if result.dim() == len(shape) == 1 else result.reshape(shape)
-        return tuple(results)
+        return wanted
 
 
 def refusal(kernel: str, order: int) -> Callable[..., NoReturn]:

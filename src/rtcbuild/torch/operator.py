@@ -56,7 +56,7 @@ class Operator:
         checked = guard(defined, name, schema.arguments, len(schema.returned))
         # A device's own key comes before the general one, which keeps whatever register_autograd attaches.
         for device in ("CUDA", "CPU"):
-            enter = with_shortcut(checked, name, device, launch, recorded)
+            enter = with_shortcut(checked, name, device, launch, recorded, self.kernel if self._is_direct() else None)
             defined._lib.impl(short, enter, f"Autograd{device}", with_keyset=True)
 
     def define_with_out(self, name: str) -> None:
@@ -94,20 +94,25 @@ class Operator:
         outputs = tuple(made[name] if name in made else given.get(name) for name in schema.outputs)
         return outputs if len(outputs) > 1 else outputs[0]
 
+    def _is_direct(self) -> bool:
+        """Say whether the kernel takes the operator's values as they are, and refuses each view that needs a copy."""
+        schema = self.schema
+        if schema.converters or schema.device_keyword or schema.outputs != schema.returned:
+            return False
+        return all(
+            list(call.names[: min(call.positional, len(schema.positional))]) == schema.positional
+            and not any("strided" in call.by_name[schema.names[place]] for place in schema.dense)
+            for call in self.kernel._alternatives
+        )
+
     def _launcher(self) -> Callable[..., Any]:
-        """Return the function that runs a call. Where the kernel takes the operator's values, they go straight in."""
+        """Return the function that runs a call."""
         schema, kernel, library = self.schema, self.kernel, torch_library()
         # Either keeps Dynamo out of all that it calls. The public one imports the whole compiler at once.
         disable = getattr(torch, "_disable_dynamo", torch.compiler.disable)
         general: Callable[..., Any] = disable(lambda *args, **kwargs: self._run(*args, **kwargs))
-        dense = [schema.names[place] for place in schema.dense]
-        if schema.converters or schema.device_keyword or schema.outputs != schema.returned:
+        if not self._is_direct():
             return general
-        for call in kernel._alternatives:
-            if list(call.names[: min(call.positional, len(schema.positional))]) != schema.positional:
-                return general
-            if any("strided" in call.by_name[name] for name in dense):
-                return general
 
         def launch(*args: Any, **kwargs: Any) -> Any:
             try:

@@ -11,16 +11,21 @@ from typing import Any
 
 import torch
 
+from rtcbuild.runtime.extension import IS_BUILT, launcher
+from rtcbuild.runtime.kernel import Kernel
 from rtcbuild.runtime.libraries import torch_library
 
 Function = Callable[..., Any]
 EVERY_DEVICE = "CompositeExplicitAutograd"
 
 
-def with_shortcut(long_way: Function, name: str, device: str, launch: Function, recorded: Function | None) -> Function:
+def with_shortcut(
+    long_way: Function, name: str, device: str, launch: Function, recorded: Function | None, kernel: Kernel | None
+) -> Function:
     """Return the operator's function for a device's autograd key.
 
     `recorded` is `launch` with the call put in autograd's graph. It returns NotImplemented to go the long way.
+    `kernel` is given if it takes the operator's values as they are.
     """
     try:
         key, keys_of = torch._C._dispatch_key_parse, torch._C.DispatchKeySet
@@ -30,10 +35,10 @@ def with_shortcut(long_way: Function, name: str, device: str, launch: Function, 
         usual = (identify(reading), identify(writing))
         # A user may give the operator another kernel at any time.
         registered = torch.library._impls
-        is_own = {f"{name.replace('::', '/')}/{where}" for where in (device, EVERY_DEVICE)}.isdisjoint
+        replacements = [f"{name.replace('::', '/')}/{where}" for where in (device, EVERY_DEVICE)]
     except (AttributeError, TypeError, RuntimeError):
         return long_way
-    is_grad_enabled, tensor = torch.is_grad_enabled, torch.Tensor
+    is_grad_enabled, tensor, is_own = torch.is_grad_enabled, torch.Tensor, set(replacements).isdisjoint
 
     def enter(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         if identify(keys) in usual and is_own(registered):
@@ -47,4 +52,6 @@ def with_shortcut(long_way: Function, name: str, device: str, launch: Function, 
         return long_way(keys, *args, **kwargs)
 
     kept: Function = torch_library().uncompiled(enter)
+    if kernel is not None and IS_BUILT:
+        kept = launcher.operator_entry(kernel, kept, tensor, identify, usual, registered, *replacements)
     return kept

@@ -37,7 +37,8 @@ PyAPI_FUNC(PyObject *) _PyObject_CallMethod_SizeT(PyObject *, const char *, cons
 #define NAMES(N)                                                                                                      \
   N(allocate) N(block) N(check) N(current_stream) N(data) N(describe) N(device_id) N(dtype) N(dtype_code)             \
   N(empty_like) N(grid) N(has_tangent) N(is_grad_enabled) N(is_watched) N(mark_written) N(ptr) N(shape) N(shared)     \
-  N(stream) N(strides) N(_after) N(_before) N(_c_contiguous) N(_current_level) N(_indirectly) N(_planned)
+  N(stream) N(strides) N(_after) N(_before) N(_c_contiguous) N(_current_level) N(_indirectly) N(_planned)         \
+  N(requires_grad)
 typedef struct {
 #define FIELD(name) PyObject *name;
   NAMES(FIELD)
@@ -267,6 +268,10 @@ PyObject *share_with_xla(PyObject *self, PyObject *args);
 /* For a bundle that has been marked closed. XLA's calls that are under way hold it up as any others do. */
 void withdraw_from_xla(CoreBundle *bundle);
 PyObject *xla_handler(PyObject *self, PyObject *may_be_captured);
+
+/* py_operator.c */
+
+PyObject *operator_entry(PyObject *self, PyObject *state);
 
 /* py_captures.c */
 

@@ -129,6 +129,7 @@ static PyMethodDef functions[] = {
     {"exchange_view", exchange_view, METH_VARARGS, NULL},
     {"is_exchange_table", is_exchange_table, METH_O, NULL},
     {"make_capsule", make_capsule, METH_VARARGS, NULL},
+    {"operator_entry", operator_entry, METH_VARARGS, NULL},
     {"set_hooks", set_hooks, METH_O, NULL},
     {"share_with_xla", share_with_xla, METH_VARARGS, NULL},
     {"xla_handler", xla_handler, METH_O, NULL},
