@@ -89,3 +89,9 @@ def test_nothing_is_written_for_a_file_that_does_not_compile(tmp_path, cache_dir
     status, project = drafted(tmp_path, {"k.cu": "__global__ void k() { nope; }\n"})
     assert (status, project.root.exists()) == (1, False)
     assert "k.cu:1: error" in capsys.readouterr().err
+
+
+def test_kernel_of_a_header_is_drafted_with_its_names(tmp_path):
+    files = {"main.cu": '#include "k.cuh"\n', "k.cuh": "__global__ void k(float* y, int count) {}\n"}
+    _, project = drafted(tmp_path, files, "--arch", "sm_80")
+    assert list(yaml.safe_load(project.spec.read_text())["kernels"]["k"]["args"]) == ["y", "count"]

@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from rtcbuild.builder import images
 from rtcbuild.builder.compiling import CompileContext, compile_units
 from rtcbuild.builder.grouping import Grouper
+from rtcbuild.builder.header_kernels import names_in_headers
 from rtcbuild.builder.listing import list_kernels
 from rtcbuild.builder.modules import planned, with_entries
 from rtcbuild.builder.requests import RequestMaker
@@ -183,8 +184,14 @@ def _functions(spec: Spec, context: CompileContext) -> Mapping[str, Sequence[Fun
     grouper = Grouper(spec, partial(planned, spec))
     units = [unit for batch in grouper.batches(spec.kernels) for unit in grouper.units(batch)]
     found: dict[str, dict[str, Function]] = {}
+    in_headers = cache(names_in_headers)
     for one in images.pieces(compile_units(units, context)):
-        found.setdefault(one.request.variant.kernel.name, {}).setdefault(one.request.variant.name, one.function)
+        function = one.function
+        if function.parameter_names is None and (names := in_headers(one.request.includes)):
+            function = replace(
+                function, parameter_names=names.of(one.request.entry.expression, len(function.parameters))
+            )
+        found.setdefault(one.request.variant.kernel.name, {}).setdefault(one.request.variant.name, function)
     return {name: list(functions.values()) for name, functions in found.items()}
 
 

@@ -18,7 +18,7 @@ def misordered(requests: Iterable[ImageRequest]) -> Iterator[str]:
 
     It is no error, since the header's function may be another of the same name.
     """
-    names_in = cache(_names_in)
+    names_in = cache(names_in_headers)
     for kernel_name, request in {one.variant.kernel.name: one for one in requests}.items():
         kernel = request.variant.kernel
         if not kernel.args or kernel.triton or kernel.binary or not (names := names_in(request.includes)):
@@ -32,7 +32,7 @@ def misordered(requests: Iterable[ImageRequest]) -> Iterator[str]:
             )
 
 
-def _names_in(includes: IncludeClosure) -> ParameterNames | None:
+def names_in_headers(includes: IncludeClosure) -> ParameterNames | None:
     if not (texts := [text for text in includes.texts() if "__global__" in text]):
         return None
     from rtcbuild.compilers.parameter_names import ParameterNames  # Only such builds pay for the import.
