@@ -38,6 +38,7 @@ kernels:
   first:
     source: k.cu
     dtypes: [float32, bfloat16, bool]
+    inputs: {ld: "int64 := stride(x, 0)", step: "int64 := stride(x, 1)"}
     args: {x: "in strided T[*rows, cols]", y: "out T[cols, *rows]", one: "out int16[]"}
     launch: {grid: 1, block: 1}
   fail: {source: k.cu, launch: {grid: 1, block: 1}}
