@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 
@@ -16,13 +16,21 @@ from rtcbuild.torch.schema import Schema
 _PLAIN = {torch.Tensor, type(None)}
 
 
+class _Route(NamedTuple):
+    """Where a backward pass's values go, for one set of inputs that need a gradient."""
+
+    asked: dict[str, bool]  # The optional gradients.
+    sources: list[tuple[str, int]]  # A keyword, and its place among the saved tensors and then the outputs' gradients.
+    wanted: list[tuple[int, int]]  # An input's place, and that of its gradient among the results.
+
+
 class Formula:
     """`run_backward` takes the keywords of the gradient's kernel, and calls it as an operator."""
 
     def __init__(self, kernel: str, schema: Schema, gradient: Gradient, run_backward: Callable[[Any], Any]) -> None:
         self._kernel, self._schema, self._gradient, self._run_backward = kernel, schema, gradient, run_backward
         self._constant = [name for name in schema.returned if name not in gradient.outputs]
-        self._wanted: dict[tuple[bool, ...], dict[str, int]] = {}  # The inputs' places, by which need a gradient.
+        self._routes: dict[tuple[bool, ...], _Route] = {}
 
     def attach(self, defined: Any, launch: Callable[..., Any]) -> Callable[..., Any]:
         """Give it to what `custom_op` returned. Returns the shortcut's way to launch a call and record it."""
@@ -79,27 +87,37 @@ class Formula:
             ctx.mark_non_differentiable(*(call[name] for name in self._constant if call[name] is not None))
 
     def _backward(self, run: Callable[[Any], Any], ctx: Any, *grads: Any) -> tuple[Any, ...]:
-        gradient, needs, (values, shapes) = self._gradient, ctx.needs_input_grad, ctx.kept
-        wanted = self._wanted.get(needs) or self._wanted.setdefault(needs, self._places_of(needs))
-        saved = dict(zip(gradient.saved, ctx.saved_tensors, strict=True))
-        by_output = dict(zip(self._schema.returned, grads, strict=True))
-        found = gradient.results(run(gradient.arguments(values, saved, by_output, wanted)))
+        needs, (values, shapes) = ctx.needs_input_grad, ctx.kept
+        asked, sources, wanted = self._routes.get(needs) or self._routes.setdefault(needs, self._route(needs))
+        keywords, tensors = values | asked, ctx.saved_tensors + grads
+        for keyword, source in sources:
+            keywords[keyword] = tensors[source]
+        found = run(keywords)
         results: list[Any] = [None] * len(needs)
-        for name, place in wanted.items():
+        for place, position in wanted:
             # Only a starred group can have changed, by becoming one dimension.
-            result, shape = found[name], shapes[place]
+            result, shape = found[position] if type(found) is tuple else found, shapes[place]
             results[place] = result if result.dim() == len(shape) else result.reshape(shape)
         return tuple(results)
 
-    def _places_of(self, needs: Sequence[bool]) -> dict[str, int]:
-        wanted = {name: place for place, name in enumerate(self._schema.names[: len(needs)]) if needs[place]}
+    def _route(self, needs: Sequence[bool]) -> _Route:
+        schema, gradient = self._schema, self._gradient
+        wanted = {name: place for place, name in enumerate(schema.names[: len(needs)]) if needs[place]}
         for name in wanted:
-            if name not in self._gradient.inputs:
+            if name not in gradient.inputs:
                 raise ArgumentError(
                     f"{self._kernel}(): '{name}' requires grad, and the spec's `backward` gives none for it; "
                     "add it to `gives`, or pass .detach()"
                 )
-        return wanted
+        # Each tensor's number stands in for it.
+        saved = {name: number for number, name in enumerate(gradient.saved)}
+        grads = {name: number for number, name in enumerate(schema.returned, len(saved))}
+        keywords = gradient.arguments({}, saved, grads, wanted)
+        return _Route(
+            {keyword: True for keyword, value in keywords.items() if value is True},
+            [(keyword, value) for keyword, value in keywords.items() if value is not True],
+            [(place, gradient.inputs.index(name)) for name, place in wanted.items()],
+        )
 
 
 def refusal(kernel: str, order: int) -> Callable[..., NoReturn]:
