@@ -113,3 +113,10 @@ def test_one_wrong_element_among_thousands_is_found(value):
     assert first_wrong(np.sin, x, got) is None
     got[1234] = value
     assert first_wrong(np.sin, x, got)[0] == 1234
+
+
+def test_kernel_with_a_backward_is_tuned_without_it(stand_in_library, sound):
+    edit(sound, "kernels.yaml", "  gated:\n", "  gated:\n    tune: {UNUSED: [1, 2]}\n")
+    process = play(stand_in_library, sound, "tune", "--kernel", "gated", "-j1")
+    assert process.returncode == 0, process.stderr
+    assert "UNUSED" in (sound.root / "kernels.tuning.yaml").read_text(encoding="utf-8")

@@ -74,6 +74,11 @@ kernels:
     <<: *kernel
     entry: five<{{ T }}>
     args: {w: "in T[c]", stats: "in T[r]", dy: "in T[r, c]", dx: "out T[r, c]", db: "out optional T[c]"}
+  unbiased:
+    <<: *kernel
+    entry: affine<{{ T }}>
+    args: {x: "in T[r, c]", w: "in T[c]", b: "in T[c]", y: "out T[r, c]", stats: "out T[r]", eps: float32}
+    backward: {run: affine_back, with: {dy: grad(y)}, gives: {x: dx}}
   either:
     one_of: [square]
     backward: {run: in_two_steps, with: {dy: grad(y)}, gives: {x: dx}}
@@ -130,6 +135,7 @@ def test_backward_kernel_gets_what_was_saved_and_the_gradient(driver, opened):
         ("scale", (), ("x",), ["alpha", "op"]),
         ("mean", (), ("x",), ["T", "cols", "rows"]),
         ("affine", ("w", "stats"), ("b", "x"), []),
+        ("unbiased", ("w", "stats"), ("x",), []),
         ("either", ("y",), ("x",), []),
     ],
 )

@@ -133,6 +133,8 @@ def _narrowed(spec: Spec, kernels: Mapping[str, Kernel], hardware: Hardware, max
     @functools.cache
     def narrowed(name: str) -> Kernel | None:
         kernel = kernels[name]
+        if kernel.backward and kernel.backward.operation not in kernels:
+            kernel = replace(kernel, backward=None)
         if kernel.steps:
             return kernel if all(map(narrowed, kernel.runs)) else None
         targets = tuple(t for t in kernel.targets if (name, t) in used and refusal(t, hardware.capability) is None)

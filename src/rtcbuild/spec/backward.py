@@ -27,7 +27,7 @@ def read_backward(node: Node) -> Backward:
     found = nodes.fields(node, "'backward'", BACKWARD_KEYS)
 
     def text(value: Node, what: str) -> Text:
-        return Text("" if nodes.is_null(value) else " ".join(nodes.text(value, what).split()), value.at)
+        return Text("null" if nodes.is_null(value) else " ".join(nodes.text(value, what).split()), value.at)
 
     def texts(key: str) -> dict[str, Text]:
         return {name.text: text(value, quote(name.text)) for name, value in nodes.pairs(found.get(key), quote(key))}
@@ -170,7 +170,7 @@ class _Differentiator:
         for array in (array for callee in self._callees for array in _arrays_of(callee) if array.name not in given):
             # What the step writes must not be taken for the forward call's array of that name.
             if array.role != "scratch" and (array.role != "in" or array.name in self._arrays):
-                given[array.name] = Leaf(array.name * (array.role == "in"), self._at)
+                given[array.name] = Leaf(array.name if array.role == "in" else "null", self._at)
         pairs = tuple((Leaf(name, value.at), value) for name, value in given.items())
         found: dict[str, Node] = {"run": Leaf(backward.run, self._at), "with": Table(pairs, self._at)}
         if backward.condition:
@@ -341,6 +341,6 @@ def _second_order(operation: Kernel, kernels: Mapping[str, Kernel]) -> Backward 
     return Backward(
         at=at,
         run=inner.operation,
-        given={name: Text(text, at) for name, text in given.items()},
+        given={name: Text(text or "null", at) for name, text in given.items()},
         gives={name: Text(text, at) for name, text in gives.items()},
     )
