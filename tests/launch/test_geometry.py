@@ -45,6 +45,9 @@ kernels:
   clustered:
     <<: *plain
     launch: {grid: 48, block: 32, cluster: n}
+  maybe_clustered:
+    <<: *plain
+    launch: {grid: [4, 4, 4], block: 32, cluster: [n, n, n]}
   paired:
     source: k.cu
   persistent_clusters:
@@ -165,6 +168,13 @@ def test_max_waves_caps_the_grid(ops, driver):
 def test_cluster_reaches_the_driver(ops, driver, blocks):
     ops.clustered(blocks)
     assert driver.last.cluster == ops.clustered.explain(blocks).cluster == (blocks, 1, 1)
+
+
+def test_cluster_of_three_zeros_is_none(ops, driver):
+    ops.maybe_clustered(2)
+    assert driver.last.cluster == (2, 2, 2)
+    ops.maybe_clustered(0)
+    assert driver.last.cluster == ()
 
 
 def test_cluster_beyond_the_portable_size_just_works(ops, driver):

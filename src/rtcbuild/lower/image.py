@@ -204,7 +204,12 @@ def _geometry(values: Expressions, launch: Launch, function: Function, pdl: bool
     if launch.shared is not None:
         shared = function.sizeofs[0] if isinstance(launch.shared, SizeOf) else values.integer(launch.shared)
         code.emit("SHARED", shared)
-    sizes("CLUSTER", launch.cluster)
+    in_clusters: Operand = 1
+    if len(launch.cluster) == 3:  # All three 0 means none, as it does to the driver.
+        x, y, z = map(values.integer, launch.cluster)
+        in_clusters = code.value("BIT_OR", code.value("BIT_OR", x, y), z)
+    with code.only_if(in_clusters):
+        sizes("CLUSTER", launch.cluster)
     block = sizes("BLOCK", launch.block)
     _set_mode(code, launch, pdl)
     if launch.size:
