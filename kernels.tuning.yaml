@@ -2,147 +2,204 @@
 # A call takes the first winner whose `up_to` its sizes do not exceed.
 version: 1
 gpus:
-- name: NVIDIA H100 80GB HBM3
+- name: NVIDIA H200
   capability: "9.0"
   results:
   - kernel: sum
     axes: {T: bfloat16}
     target: sm_90
-    fingerprint: "29bc2be8e8ff"
+    fingerprint: "e8b7f569603c"
     winners:
-    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}, microseconds: 22.2}
-    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}, microseconds: 102.9}
+    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}}
+    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}}
   - kernel: sum
     axes: {T: float16}
     target: sm_90
-    fingerprint: "6b8f6e2ee1fe"
+    fingerprint: "ff2aebd69d06"
     winners:
-    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}, microseconds: 22.3}
-    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}, microseconds: 102.8}
+    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}}
+    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}}
   - kernel: sum
     axes: {T: float32}
     target: sm_90
-    fingerprint: "057aaa0629fd"
+    fingerprint: "1ef2837c72b1"
     winners:
-    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}, microseconds: 36.7}
-    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}, microseconds: 188.8}
+    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}}
+    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}}
   - kernel: max
     axes: {T: bfloat16}
     target: sm_90
-    fingerprint: "d31ea048f048"
+    fingerprint: "5129e88fce61"
     winners:
-    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}, microseconds: 22.5}
-    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}, microseconds: 102.8}
+    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}}
+    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}}
   - kernel: max
     axes: {T: float16}
     target: sm_90
-    fingerprint: "9bd79a0f44f5"
+    fingerprint: "1a9038968cf1"
     winners:
-    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}, microseconds: 22.3}
-    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}, microseconds: 102.7}
+    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}}
+    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}}
   - kernel: max
     axes: {T: float32}
     target: sm_90
-    fingerprint: "22334e569304"
+    fingerprint: "75fd3ddd854f"
     winners:
-    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}, microseconds: 36.7}
-    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}, microseconds: 188.6}
+    - {choice: {BLOCKS_PER_SM: 2}, up_to: {n: 47453132}, shape: {n: 16777216}}
+    - {choice: {BLOCKS_PER_SM: 2}, shape: {n: 134217728}}
   - kernel: softmax
     axes: {T: bfloat16}
     target: sm_90
-    fingerprint: "60719f8ccc8f"
+    fingerprint: "0ab86c1ede46"
     winners:
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}, microseconds: 49.5}
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}, microseconds: 50.1}
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}, microseconds: 50.5}
-    - {choice: {WIDE: true, HELD: 32}, shape: {rows: 2048, cols: 16384}, microseconds: 51.0}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {WIDE: false, HELD: 32}, up_to: {rows: 128}, shape: {rows: 32, cols: 262144}}
+    - {choice: {WIDE: true, HELD: 32}}
   - kernel: softmax
     axes: {T: float16}
     target: sm_90
-    fingerprint: "4c5a0ded4199"
+    fingerprint: "349444a438c9"
     winners:
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}, microseconds: 49.7}
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}, microseconds: 49.9}
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}, microseconds: 49.8}
-    - {choice: {WIDE: true, HELD: 32}, shape: {rows: 2048, cols: 16384}, microseconds: 50.7}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {WIDE: false, HELD: 32}, up_to: {rows: 128}, shape: {rows: 32, cols: 262144}}
+    - {choice: {WIDE: true, HELD: 32}}
   - kernel: softmax
     axes: {T: float32}
     target: sm_90
-    fingerprint: "fdced66be060"
+    fingerprint: "7aa144d63269"
     winners:
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}, microseconds: 94.6}
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}, microseconds: 93.8}
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}, microseconds: 93.7}
-    - {choice: {WIDE: true, HELD: 32}, shape: {rows: 2048, cols: 16384}, microseconds: 96.0}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {WIDE: false, HELD: 32}, shape: {rows: 32, cols: 262144}}
   - kernel: rms_norm
     axes: {T: bfloat16}
     target: sm_90
-    fingerprint: "cefb1059fd44"
+    fingerprint: "b7208f8f874f"
     winners:
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}, microseconds: 49.7}
-    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}, microseconds: 49.6}
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}, microseconds: 49.9}
-    - {choice: {WIDE: true, HELD: 32}, shape: {rows: 2048, cols: 16384}, microseconds: 51.6}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {WIDE: false, HELD: 32}, up_to: {rows: 128}, shape: {rows: 32, cols: 262144}}
+    - {choice: {WIDE: true, HELD: 32}}
   - kernel: rms_norm
     axes: {T: float16}
     target: sm_90
-    fingerprint: "94c18ca873d9"
+    fingerprint: "c1a4bc9f0d89"
     winners:
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}, microseconds: 49.8}
-    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}, microseconds: 49.1}
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}, microseconds: 50.6}
-    - {choice: {WIDE: true, HELD: 32}, shape: {rows: 2048, cols: 16384}, microseconds: 51.2}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {WIDE: false, HELD: 32}, up_to: {rows: 128}, shape: {rows: 32, cols: 262144}}
+    - {choice: {WIDE: true, HELD: 32}}
   - kernel: rms_norm
     axes: {T: float32}
     target: sm_90
-    fingerprint: "d397df66ee1b"
+    fingerprint: "31dca5b9a655"
     winners:
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}, microseconds: 94.8}
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}, microseconds: 94.6}
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}, microseconds: 95.1}
-    - {choice: {WIDE: true, HELD: 16}, shape: {rows: 2048, cols: 16384}, microseconds: 96.5}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {WIDE: false, HELD: 32}, shape: {rows: 32, cols: 262144}}
   - kernel: layer_norm
     axes: {T: bfloat16}
     target: sm_90
-    fingerprint: "2cba4193c085"
+    fingerprint: "3c20345ed9c9"
     winners:
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}, microseconds: 51.2}
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}, microseconds: 51.5}
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}, microseconds: 52.3}
-    - {choice: {WIDE: true, HELD: 32}, shape: {rows: 2048, cols: 16384}, microseconds: 53.1}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {WIDE: false, HELD: 32}, up_to: {rows: 128}, shape: {rows: 32, cols: 262144}}
+    - {choice: {WIDE: true, HELD: 32}}
   - kernel: layer_norm
     axes: {T: float16}
     target: sm_90
-    fingerprint: "114f0c63b9ad"
+    fingerprint: "4500cc89b0ab"
     winners:
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}, microseconds: 50.5}
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}, microseconds: 50.4}
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}, microseconds: 51.1}
-    - {choice: {WIDE: true, HELD: 32}, shape: {rows: 2048, cols: 16384}, microseconds: 53.6}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {WIDE: false, HELD: 32}, up_to: {rows: 128}, shape: {rows: 32, cols: 262144}}
+    - {choice: {WIDE: true, HELD: 32}}
   - kernel: layer_norm
     axes: {T: float32}
     target: sm_90
-    fingerprint: "d4daf5f7e6f4"
+    fingerprint: "5d9eea9bd84e"
     winners:
-    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}, microseconds: 95.5}
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}, microseconds: 94.9}
-    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}, microseconds: 94.8}
-    - {choice: {WIDE: true, HELD: 32}, shape: {rows: 2048, cols: 16384}, microseconds: 99.2}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {WIDE: true, HELD: 8}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {WIDE: true, HELD: 16}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {WIDE: true, HELD: 32}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {WIDE: false, HELD: 32}, shape: {rows: 32, cols: 262144}}
   - kernel: transpose
     axes: {T: bfloat16}
     target: sm_90
-    fingerprint: "dc83073fafdc"
+    fingerprint: "e857de4e3965"
     winners:
-    - {choice: {WIDE: true, DOWN: true}, shape: {batch: 1, rows: 8192, cols: 4096}, microseconds: 50.1}
+    - {choice: {WIDE: true, DOWN: true}, shape: {batch: 1, rows: 8192, cols: 4096}}
   - kernel: transpose
     axes: {T: float16}
     target: sm_90
-    fingerprint: "4c49abdf3b7c"
+    fingerprint: "58a75372b9b1"
     winners:
-    - {choice: {WIDE: true, DOWN: true}, shape: {batch: 1, rows: 8192, cols: 4096}, microseconds: 50.3}
+    - {choice: {WIDE: true, DOWN: true}, shape: {batch: 1, rows: 8192, cols: 4096}}
   - kernel: transpose
     axes: {T: float32}
     target: sm_90
-    fingerprint: "fe45c42538e1"
+    fingerprint: "03d7bb78cad1"
     winners:
-    - {choice: {WIDE: true, DOWN: true}, shape: {batch: 1, rows: 8192, cols: 4096}, microseconds: 95.9}
+    - {choice: {WIDE: true, DOWN: true}, shape: {batch: 1, rows: 8192, cols: 4096}}
+  - kernel: softmax_backward
+    axes: {T: bfloat16}
+    target: sm_90
+    fingerprint: "74b3812bebd9"
+    winners:
+    - {choice: {FORM: 0}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {FORM: 0}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {FORM: 0}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {FORM: 0}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {FORM: 0}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {FORM: 1}, shape: {rows: 32, cols: 262144}}
+  - kernel: softmax_backward
+    axes: {T: float16}
+    target: sm_90
+    fingerprint: "b7a32c3b3f30"
+    winners:
+    - {choice: {FORM: 0}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {FORM: 0}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {FORM: 0}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {FORM: 0}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {FORM: 0}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {FORM: 1}, shape: {rows: 32, cols: 262144}}
+  - kernel: softmax_backward
+    axes: {T: float32}
+    target: sm_90
+    fingerprint: "074e1b2a01fd"
+    winners:
+    - {choice: {FORM: 0}, up_to: {cols: 45}, shape: {rows: 1048576, cols: 16}}
+    - {choice: {FORM: 0}, up_to: {cols: 362}, shape: {rows: 262144, cols: 128}}
+    - {choice: {FORM: 0}, up_to: {cols: 2048}, shape: {rows: 32768, cols: 1024}}
+    - {choice: {FORM: 0}, up_to: {cols: 8192}, shape: {rows: 8192, cols: 4096}}
+    - {choice: {FORM: 0}, up_to: {cols: 65536}, shape: {rows: 2048, cols: 16384}}
+    - {choice: {FORM: 1}, shape: {rows: 32, cols: 262144}}

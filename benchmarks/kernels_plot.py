@@ -1,4 +1,4 @@
-"""Plots the JSON that kernels.py wrote: a panel for each shape and dtype. It needs matplotlib."""
+"""Plots the JSON that kernels.py wrote: a panel for each fixed shape and dtype. It needs matplotlib."""
 
 import argparse
 import json
@@ -21,7 +21,8 @@ def draw(panel, results):
     panel.axvline(copy, color="black", linewidth=1, label="device-to-device copy")
     panel.axvline(0.85 * copy, color="black", linewidth=1, linestyle=":", label="85% of the copy")
     for route, style in ROUTES.items():
-        panel.scatter([rate[route] for rate in rates], kernels, s=26, zorder=3, alpha=0.9, **style)
+        if route in rates[0]:
+            panel.scatter([rate[route] for rate in rates], kernels, s=26, zorder=3, alpha=0.9, **style)
     panel.set_title(f"{results[0]['dtype']}, {' x '.join(map(str, results[0]['shape']))}", fontsize=11)
     panel.set_ylim(len(kernels) - 0.4, -0.6)
     panel.grid(axis="y", color="#e4e4e4")
@@ -36,7 +37,8 @@ def main():
     measured = json.loads(args.json.read_text(encoding="utf-8"))
     by_shape = {}
     for result in measured["results"]:
-        by_shape.setdefault(tuple(result["shape"]), {}).setdefault(result["dtype"], []).append(result)
+        if "terabytes_per_second" in result:
+            by_shape.setdefault(tuple(result["shape"]), {}).setdefault(result["dtype"], []).append(result)
     figure = Figure(figsize=(11, 3.5 * len(by_shape)), layout="constrained")
     panels = figure.subplots(len(by_shape), max(map(len, by_shape.values())), sharex=True, sharey=True, squeeze=False)
     for row, by_dtype in zip(panels, by_shape.values(), strict=True):

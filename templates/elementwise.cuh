@@ -1,49 +1,112 @@
-// y[i] = f(x[i]...) for any views x and a contiguous y, by packs wherever the views allow it.
+// y[i] = f(x[i]...) for contiguous outputs and inputs. gather.cuh and tiles.cuh take any views as inputs.
 #pragma once
 #include <rtcbuild/layout.cuh>
 
+#include "overlap.cuh"
 #include "pack.cuh"
 
 template <class T>
 struct View {
   const T* data;
-  const rtcbuild::Layout& layout;
+  const rtcbuild::Layout* layout;
+};
 
-  __device__ const T* at(long long index) const { return data + layout.offset(index); }
+// Unlike ?: this chooses between values and not addresses, which would put both on the stack.
+template <class T>
+__device__ T either(bool condition, T yes, T no) {
+  return condition ? yes : no;
+}
 
-  // Whether every VEC-th element starts an aligned run of VEC. So it is for most slices and broadcasts of whole rows.
-  template <int VEC>
-  __device__ bool has_packs() const {
-    if (layout.contiguous) return is_aligned<VEC>(data);
-    const int last = layout.rank - 1;
-    long long sizes = layout.shape[last];
-#pragma unroll 1
-    for (int dim = 0; dim < last; ++dim) sizes |= layout.stride[dim];
-    return layout.stride[last] == 1 && sizes % VEC == 0 && is_aligned<VEC>(data);
+// A pack of each of N arrays.
+template <class T, int VEC, int N>
+struct Packs {
+  Pack<T, VEC> of[N];
+};
+
+// N inputs and M outputs, and one of the F::COUNT functions between them: F::of(op, const float* in, float* out).
+template <class T, int N, class O, int M, class F>
+struct Map {
+  static constexpr int INPUTS = N, OUTPUTS = M, VEC = 16 / (sizeof(T) > sizeof(O) ? sizeof(T) : sizeof(O));
+  using Input = T;
+  // Packs as the words that registers hold. Where 16-bit elements pass a branch, the compiler takes each word apart.
+  using InputBits = typename Bits<VEC * sizeof(T)>::type;
+  using OutputBits = typename Bits<VEC * sizeof(O)>::type;
+  struct Inputs {
+    InputBits of[N];
+  };
+  struct Outputs {
+    OutputBits of[M];
+  };
+
+  View<T> x[N];
+  O* y[M];
+  int op;
+
+  template <int OP, int V>
+  __device__ static Packs<O, V, M> apply(const Packs<T, V, N>& packs) {
+    Packs<O, V, M> results;
+#pragma unroll
+    for (int k = 0; k < V; ++k) {
+      float in[N], out[M];
+#pragma unroll
+      for (int j = 0; j < N; ++j) in[j] = float(packs.of[j].at[k]);
+      F::of(OP, in, out);
+#pragma unroll
+      for (int m = 0; m < M; ++m) results.of[m].at[k] = O(out[m]);
+    }
+    return results;
+  }
+
+  template <int OP = 0>
+  __device__ static Outputs dispatch(int op, Inputs packs) {
+    if constexpr (OP + 1 < F::COUNT) {
+      if (op != OP) return dispatch<OP + 1>(op, packs);
+    }
+    return bits_as<Outputs>(apply<OP>(bits_as<Packs<T, VEC, N>>(packs)));
+  }
+
+  // The kernel for views applies `op` in many places, and a copy at each would triple its compile time.
+  __device__ __noinline__ static Outputs out_of_line(int op, Inputs packs) { return dispatch(op, packs); }
+  __device__ Outputs call(Inputs packs) const { return out_of_line(op, packs); }
+
+  __device__ bool has_aligned_outputs() const { return is_aligned<VEC>(y[0]) && is_aligned<VEC>(y[M - 1]); }
+
+  template <class Index>
+  __device__ void store_packs(Index i, Outputs results) const {
+#pragma unroll
+    for (int m = 0; m < M; ++m) __stwb(reinterpret_cast<OutputBits*>(y[m] + i), results.of[m]);
+  }
+
+  // Stores the results `apart` from each other, as far as they come before `end`.
+  template <class Index>
+  __device__ void store_singly(Index i, Index apart, Index end, Outputs results) const {
+#pragma unroll
+    for (int m = 0; m < M; ++m) {
+      const auto pack = bits_as<Pack<O, VEC>>(results.of[m]);
+#pragma unroll
+      for (int k = 0; k < VEC; ++k) {
+        if (i + k * apart < end) y[m][i + k * apart] = pack.at[k];
+      }
+    }
   }
 };
 
-template <class O, int VEC, class F, class... T>
-__device__ Pack<O, VEC> map(F f, Pack<T, VEC>... x) {
-  Pack<O, VEC> y;
+template <int OP, int V, class Map>
+__device__ void map_at(const Map& map, long long i) {
+  Packs<typename Map::Input, V, Map::INPUTS> packs;
 #pragma unroll
-  for (int k = 0; k < VEC; ++k) y.at[k] = O(f(float(x.at[k])...));
-  return y;
+  for (int j = 0; j < Map::INPUTS; ++j) packs.of[j] = load<V>(map.x[j].data + i);
+  const auto results = Map::template apply<OP>(packs);
+#pragma unroll
+  for (int m = 0; m < Map::OUTPUTS; ++m) store(map.y[m] + i, results.of[m]);
 }
 
-// A block takes blockDim.x * VEC elements.
-template <int VEC, class O, class F, class... T>
-__device__ void elementwise(O* y, long long n, F f, View<T>... x) {
-  const long long start = (long long)blockIdx.x * (blockDim.x * VEC), end = start + blockDim.x * VEC;
-  if (end <= n && is_aligned<VEC>(y) && (x.template has_packs<VEC>() && ...)) {
-    const long long i = start + threadIdx.x * VEC;
-    // All the addresses first, so that the loads are under way together.
-    [&](const T*... from) { store(y + i, map<O>(f, load<VEC>(from)...)); }(x.at(i)...);
-  } else {
+// A thread takes one pack. Every array must be aligned to one.
+template <int OP, class Map>
+__device__ void map_contiguous(const Map& map, long long n) {
+  const long long first = ((long long)blockIdx.x * blockDim.x + threadIdx.x) * Map::VEC;
+  wait_for_earlier_kernels();
+  if (first + Map::VEC <= n) return map_at<OP, Map::VEC>(map, first);
 #pragma unroll 1
-    for (long long i = start + threadIdx.x; i < min(end, n); i += blockDim.x) y[i] = O(f(float(*x.at(i))...));
-  }
+  for (long long i = first; i < n; ++i) map_at<OP, 1>(map, i);
 }
-
-// x * sigmoid(z). The fast forms err by a few units in float32's last place.
-__device__ inline float gated(float x, float z) { return __fdividef(x, 1 + __expf(-z)); }

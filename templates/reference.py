@@ -58,3 +58,24 @@ def layer_norm(x, weight, bias, eps):
 
 def transpose(x):
     return x.swapaxes(-1, -2)
+
+
+def gated_silu_backward(gate, up, dy):
+    sigmoid = 1 / (1 + np.exp(-gate))
+    return dy * up * (sigmoid + gate * sigmoid * (1 - sigmoid)), dy * gate * sigmoid
+
+
+def softmax_backward(y, dy):
+    return y * (dy - (y * dy).sum(axis=-1, keepdims=True))
+
+
+def norm_backward(x, weight, dy, eps, centred):
+    if centred:
+        x = x - x.mean(axis=-1, keepdims=True)
+    scale = 1 / np.sqrt(np.mean(x * x, axis=-1, keepdims=True) + eps)
+    unit, pulled = x * scale, dy if weight is None else dy * weight
+    dx = scale * (pulled - unit * np.mean(pulled * unit, axis=-1, keepdims=True))
+    if centred:
+        dx -= dx.mean(axis=-1, keepdims=True)
+    rows = tuple(range(x.ndim - 1))
+    return dx, (dy * unit).sum(axis=rows), dy.sum(axis=rows)

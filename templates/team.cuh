@@ -20,27 +20,57 @@ struct Max {
   }
 };
 
-template <class Op>
-__device__ float across_lanes(float value, int lanes) {
+// Several sums at once, for the barriers of one.
+struct Sums {
+  __device__ static float3 identity() { return {0, 0, 0}; }
+  __device__ static float3 of(float3 a, float3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
+};
+
+__device__ inline float swapped(float value, int step) { return __shfl_xor_sync(~0u, value, step); }
+__device__ inline float3 swapped(float3 v, int step) {
+  return {swapped(v.x, step), swapped(v.y, step), swapped(v.z, step)};
+}
+
+template <class Op, class Value>
+__device__ Value across_lanes(Value value, int lanes) {
 #pragma unroll
   for (int step = 16; step > 0; step /= 2) {
-    if (step < lanes) value = Op::of(value, __shfl_xor_sync(~0u, value, step));
+    if (step < lanes) value = Op::of(value, swapped(value, step));
   }
   return value;
 }
 
 // Every thread of the block must call this, and each gets its team's result.
-template <class Op>
-__device__ float across_team(float value) {
-  if (blockDim.x <= 32) return across_lanes<Op>(value, blockDim.x);
-  __shared__ float of_warp[32];
+template <class Op, class Value>
+__device__ Value across_team(Value value) {
+  value = across_lanes<Op>(value, blockDim.x);
+  if (blockDim.x <= 32) return value;
+  __shared__ Value of_warp[32];
   const int warps = blockDim.x / 32, lane = threadIdx.x % 32;
-  float* ours = of_warp + threadIdx.y * warps;
-  value = across_lanes<Op>(value, 32);
+  Value* ours = of_warp + threadIdx.y * warps;
   __syncthreads();  // An earlier call may still be reading.
   if (lane == 0) ours[threadIdx.x / 32] = value;
   __syncthreads();
   return across_lanes<Op>(lane < warps ? ours[lane] : Op::identity(), 32);
+}
+
+// Combines the results of the gridDim.y blocks of a cluster, which are one team each. Clusters need capability 9.0.
+template <class Op, class Value>
+__device__ Value across_cluster(Value value) {
+#if __CUDA_ARCH__ >= 900
+  if (gridDim.y == 1) return value;
+  __shared__ Value of_block;
+  const unsigned rank = threadIdx.x % 8;
+  if (threadIdx.x == 0) of_block = value;
+  __cluster_barrier_arrive();
+  __cluster_barrier_wait();
+  value = rank < gridDim.y ? *static_cast<Value*>(__cluster_map_shared_rank(&of_block, rank)) : Op::identity();
+  value = across_lanes<Op>(value, 8);
+  // No block may end, or write again, while another is reading.
+  __cluster_barrier_arrive_relaxed();
+  __cluster_barrier_wait();
+#endif
+  return value;
 }
 
 __device__ inline long long team_index() { return (long long)blockIdx.x * blockDim.y + threadIdx.y; }

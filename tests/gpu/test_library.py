@@ -1,5 +1,7 @@
 """The repository's kernels pass `rtcbuild test` and compute-sanitizer, and handle huge arrays and special values."""
 
+import math
+import random
 import re
 import shutil
 import sys
@@ -18,6 +20,7 @@ CHUNK_ROWS = 1 << 15
 BY_ROWS = {
     "unary": (lambda ops, x, w: ops.unary(x, op="silu"), lambda x, w: x * x.sigmoid()),
     "unary of a view": (lambda ops, x, w: ops.unary(x[:, 1:], op="relu"), lambda x, w: x[:, 1:].relu()),
+    "unary of a transposed view": (lambda ops, x, w: ops.unary(x.t(), op="relu").t(), lambda x, w: x.relu()),
     "binary": (lambda ops, x, w: ops.binary(x, w.expand_as(x), op="add"), lambda x, w: x + w),
     "cast": (lambda ops, x, w: ops.cast(x, O="bfloat16"), lambda x, w: x),
     "gated_silu": (lambda ops, x, w: ops.gated_silu(x, x), lambda x, w: x * x.sigmoid() * x),
@@ -71,10 +74,11 @@ def test_every_image_agrees_with_its_reference():
 
 
 @pytest.mark.parametrize(
-    ("tool", "kernels"), [("memcheck", ["*"]), ("racecheck", ["*sum", "*max", "*norm", "transpose"])]
+    ("tool", "kernels"),
+    [("memcheck", ["*"]), ("racecheck", ["*sum", "softmax", "layer_norm", "transpose", "gated_silu"])],
 )
 def test_the_sanitizer_finds_nothing(tool, kernels):
-    """The kernels left out of the race check have no shared memory."""
+    """The kernels left out of the race check share their code with those in it."""
     process = sanitized_test(tool, SPEC, *(f"--kernel={name}" for name in kernels))
     assert re.search(r"SUMMARY: 0 (errors|hazards)", succeeded(process))
 
@@ -104,10 +108,14 @@ def test_a_huge_array_is_reduced_to_its_end(library, torch, huge):
     huge[-1, -1] = 0
 
 
-def test_nan_and_infinity_give_what_they_do_in_torch(library, torch):
-    x = torch.randn(4, 1000, device="cuda")
-    x[0, 77], x[1, ::2], x[2, 5] = float("nan"), -float("inf"), float("inf")
+@pytest.mark.parametrize("cols", [7, 1000, 1001, 100001, 400000])
+def test_nan_and_infinity_give_what_they_do_in_torch(library, torch, cols):
+    x = torch.randn(6, cols, device="cuda")
+    x[0, cols // 13], x[1, ::2], x[2, 5] = float("nan"), -float("inf"), float("inf")
+    x[3, :-1], x[4] = -float("inf"), -float("inf")
     pairs = [
+        (library.layer_norm(x), torch.nn.functional.layer_norm(x, [cols])),
+        (library.row_sum(x[:5]), x[:5].sum(-1)),
         (library.softmax(x), x.softmax(-1)),
         (library.row_max(x), x.amax(-1)),
         (library.max(x), x.max()),
@@ -118,9 +126,73 @@ def test_nan_and_infinity_give_what_they_do_in_torch(library, torch):
         torch.testing.assert_close(got, expected, equal_nan=True)
 
 
-@pytest.mark.parametrize("cols", [1024, 40001])
+@pytest.mark.parametrize("cols", [37, 1024, 1025, 40001, 300001])
 def test_working_in_place_changes_nothing(library, torch, cols):
     x = torch.randn(33, cols, device="cuda")
     for kernel, axes in [("softmax", {}), ("rms_norm", {}), ("layer_norm", {}), ("unary", {"op": "exp"})]:
         copy = x.clone()
         assert torch.equal(library[kernel](copy, y=copy, **axes), library[kernel](x, **axes))
+
+
+def random_view(torch, draw, shape, dtype):
+    """A view that is permuted, and perhaps also stepped, sliced or broadcast."""
+    order = draw.sample(range(len(shape)), len(shape)) if draw.random() < 0.7 else list(range(len(shape)))
+    cuts = [draw.choice([(0, 1), (0, 1), (0, 1), (0, 1), (1, 1), (8, 1), (0, 2), (0, 0)]) for _ in shape]
+    whole = [start + max(size * step, 1) for size, (start, step) in zip(shape, cuts, strict=True)]
+    x = torch.randn([whole[dim] for dim in order], device="cuda").to(dtype)
+    x = x.permute([order.index(dim) for dim in range(len(shape))])
+    return x[tuple(slice(start, None, step or 1) for start, step in cuts)].expand(shape)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_any_views_give_exactly_torchs_results(library, torch, dtype):
+    draw, dtype = random.Random(0), getattr(torch, dtype)
+    for _ in range(400):
+        rank = draw.choice([1, 2, 2, 2, 3, 3, 4, 9])
+        sizes = [1, 2, 3] if rank > 4 else [1, 3, 8, 9, 16, 24, 40] + [64, 67, 136, 264, 301] * (4 - rank)
+        shape = draw.choices(sizes, k=rank) if rank <= 4 else [*draw.choices(sizes, k=3), 1, 1, 1, 1, 2, 8]
+        a, b = (random_view(torch, draw, shape, dtype) for _ in range(2))
+        if draw.random() < 0.3:
+            b = torch.randn_like(a)  # The same order of dimensions.
+        y = torch.empty(a.numel() + 1, dtype=dtype, device="cuda")[draw.random() < 0.2 :][: a.numel()].view(shape)
+        case = (shape, a.stride(), b.stride())
+        assert torch.equal(library.binary(a, b, op="sub", y=y), a - b), case
+        assert torch.equal(library.cast(a, O="bfloat16"), a.bfloat16()), case
+        assert torch.equal(library.cast(b, O="float32"), b.float()), case
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_any_batch_is_transposed(library, torch, dtype):
+    draw, sizes = random.Random(0), [1, 2, 3, 8, 31, 64, 65, 127, 128, 130, 135, 136, 137, 263, 1000]
+    for _ in range(300):
+        shape = [draw.choice([1, 3, 50]), *draw.choices(sizes, k=2)]
+        x = torch.randn(math.prod(shape) + 7, device="cuda").to(getattr(torch, dtype))
+        x = x[draw.choice([0, 0, 1, 7]) :][: math.prod(shape)].view(shape)
+        assert torch.equal(library.transpose(x), x.mT), shape
+
+
+@pytest.mark.parametrize("shape", [(0, 8), (5, 0), (1000, 3), (2, 150, 1024), (301, 1027), (3, 70001)])
+@pytest.mark.parametrize("name", ["softmax", "rms_norm", "layer_norm", "gated_silu"])
+def test_gradients_are_torchs_and_the_same_every_time(library, torch, name, shape):
+    functional = torch.nn.functional
+    answer, shapes = {
+        "softmax": (lambda x: x.softmax(-1), [shape]),
+        "rms_norm": (lambda x, w: x * (x.square().mean(-1, True) + 1e-6).rsqrt() * w, [shape, shape[-1:]]),
+        "layer_norm": (lambda x, w, b: functional.layer_norm(x, w.shape, w, b), [shape, shape[-1:], shape[-1:]]),
+        "gated_silu": (lambda gate, up: functional.silu(gate) * up, [shape, shape]),
+    }[name]
+    torch.manual_seed(0)
+    inputs = [torch.randn(one, device="cuda", requires_grad=True) for one in shapes]
+    dy = torch.randn(shape, device="cuda")
+    expected = torch.autograd.grad(answer(*(x.double() for x in inputs)), inputs, dy.double())
+    first, second = (torch.autograd.grad(library[name](*inputs), inputs, dy) for _ in range(2))
+    for got, again, wanted in zip(first, second, expected, strict=True):
+        assert torch.equal(got, again)
+        assert (got - wanted).norm() <= 1e-4 * wanted.norm()
+
+
+def test_a_shared_row_has_the_same_sum_every_time(library, torch):
+    x = torch.randn(3, 3_000_001, device="cuda")
+    first = library.row_sum(x)
+    torch.testing.assert_close(first, x.double().sum(-1).float(), rtol=1e-4, atol=1e-2)
+    assert all(torch.equal(library.row_sum(x), first) for _ in range(20))
