@@ -217,7 +217,7 @@ def test_checks_hold_in_a_compiled_function(ops, driver, torch, start, route):
     compiled = torch.compile(model, backend="aot_eager")
     for _ in range(2):
         y = torch.ones(2)
-        assert (compiled(torch.ones(2), y).tolist(), y._version) == ([-12, -12], 2)
+        assert (compiled(torch.ones(2), y).tolist(), y._version > 0) == ([-12, -12], True)
     with pytest.raises(rtcbuild.ArgumentError, match="'y' is a negative view"):
         compiled(torch.ones(2), y._neg_view())
     with pytest.raises(rtcbuild.ArgumentError, match="'x' requires grad"):

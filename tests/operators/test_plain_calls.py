@@ -85,6 +85,31 @@ def test_typed_modules_kernel_is_traced(torch, bundle, start, tmp_path):
     assert whole(torch, lambda x: typed.scale(x + 1))(torch.ones(1)).item() == 4
 
 
+def test_module_with_its_own_function_over_a_jit_kernel_compiles_whole(torch, start):
+    class Triple(torch.autograd.Function):
+        @staticmethod
+        def forward(_, x):
+            return ops.scale(x, by=3.0, y=torch.empty_like(x))
+
+        @staticmethod
+        def backward(_, grad):
+            return ops.scale(grad.contiguous(), by=3.0)
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.ops, self.kernel = ops, ops.scale
+
+        def forward(self, x, plain):
+            return (Triple.apply(x) * self.kernel(self.ops.scale(plain))).sum()
+
+    start()
+    ops, x = rtcbuild.jit(calls.SPEC), torch.ones(2, requires_grad=True)
+    # Torch 2.4 traces a Function's forward with gradients on, so the call is left out of the graph.
+    loss = torch.compile(Model(), fullgraph=torch.__version__ >= (2, 5), backend="aot_eager")(x, torch.ones(2))
+    assert (loss.item(), torch.autograd.grad(loss, x)[0].tolist()) == (24, [12, 12])
+
+
 def test_call_that_no_graph_can_hold_runs_outside_it(torch, bundle, start):
     def model(x):
         ops.bare(x, line, 2, grid=1, block=32)

@@ -23,6 +23,8 @@ def guard(defined: Any, name: str, arguments: Sequence[SchemaArgument], returned
     written = [position for position, argument in enumerate(arguments) if argument.mutated]
     if any(not arguments[position].required for position in written):
         _count_writes(defined, operator, name, written)
+    if written:  # Torch 2.4's graphs do not see in a schema that a write is an effect.
+        torch.fx.node.has_side_effect(operator)
     if not (written or returned):
         _keep_in_graphs(defined, operator, kernel)
     return _checking_autograd(_autograd_of(defined, operator), kernel, [one.name for one in arguments], written)
