@@ -57,6 +57,11 @@ kernels:
     <<: *kernel
     entry: k<const float*>
     args: {a: "in float32[n]", d: "out float32[n]", b: "in optional float32[n]"}
+  twice:
+    <<: *kernel
+    entry: k<float>
+    args: {x: "in float32[n]", y: "out float32[n]", scale: float32 = 2}
+    backward: {run: twice, with: {x: grad(y), scale: null}, gives: {x: y}}
   pad:
     <<: *kernel
     entry: k<int>
@@ -99,3 +104,9 @@ def test_size_of_the_same_name_is_not_taken_where_the_gradient_has_its_own(drive
     assert driver.last.scalar(2, "int32") == 8
     differentiate(gradient_of(ops.pad).kernel, grad_y=array(11), n=8)
     assert driver.last.scalar(2, "int32") == 11
+
+
+def test_value_that_is_withheld_stays_so_in_the_second_order(driver, ops):
+    differentiate(ops.twice, x=array(8), scale=5)
+    differentiate(gradient_of(ops.twice).kernel, grad_y=array(8))
+    assert [launch.scalar(2, "float32") for launch in driver.launches] == [5, 2, 2, 2]
