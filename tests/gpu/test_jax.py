@@ -1,9 +1,11 @@
 """The JAX functions on a real GPU."""
 
+import sys
+
 import pytest
 
 import rtcbuild
-from tests.support.projects import make_project, run_python
+from tests.support.projects import EXAMPLES, REPOSITORY, make_project, run, run_python, succeeded
 from tests.xla.checks import CHECKS, SPEC, W, same
 
 LITTLE_MEMORY = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
@@ -70,3 +72,9 @@ def test_persistent_cache_never_runs_another_bundles_code(jax, tmp_path):
         project.write("set.cu", f'extern "C" __global__ void set(int* y) {{ *y = {value}; }}')
         printed.append(run_python(script, project.build(), env={**cache, **LITTLE_MEMORY}).strip())
     assert printed == ["1 False", "2 False", "1 True"]
+
+
+def test_transformer_block_trains_as_with_jaxs_own_operations(jax, tmp_path):
+    library = rtcbuild.build(REPOSITORY / "kernels.yaml", output=tmp_path / "ops.rtcb", arch="native")
+    printed = succeeded(run(sys.executable, EXAMPLES / "14_training" / "train_jax.py", library, env=LITTLE_MEMORY))
+    assert "match" in printed.splitlines()[-1]
