@@ -54,6 +54,7 @@ x-row-lets: &row-lets
 # In WIDE variants every row is whole packs of 16 bytes. Each of the others has a form of its own.
 x-rows: &rows
   <<: *common
+  budget: *tight
   independent: rows
   tune:
     WIDE: [true, false]
@@ -419,6 +420,7 @@ kernels:
   norm_partial_sums:
     <<: *common
     internal: true
+    budget: *tight
     source: templates/norm.cuh
     entry: norm_partial_sums<{{ T }}, {{ VEC }}>
     tune:

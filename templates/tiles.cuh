@@ -228,6 +228,8 @@ __device__ void map_views(const Map& map, long long n, int tile_width) {
     if (grain.pitch >= 32 && grain.pitch <= n / 8) apart = grain.pitch;
     if (!map.x[j].layout->contiguous) cost += grain.pitch > 1 ? 2 : min(abs(grain.stride), 2);
   }
+  // Inputs that run the same way are combined before staging, in their own order.
+  if (lead > 0 && grains[0].pitch == grains[N - 1].pitch) lead = 0;
   if constexpr (N <= 2) {
     if (is_small && lead >= 0) return Tiles<Map>(map, grains[0], grains[N - 1], N > 1 ? lead : 0).run(n, tile_width);
   }

@@ -196,3 +196,9 @@ def test_a_shared_row_has_the_same_sum_every_time(library, torch):
     first = library.row_sum(x)
     torch.testing.assert_close(first, x.double().sum(-1).float(), rtol=1e-4, atol=1e-2)
     assert all(torch.equal(library.row_sum(x), first) for _ in range(20))
+
+
+def test_operands_keep_their_order_where_only_the_second_has_long_runs(library, torch):
+    a = torch.randn(40, 16, 5, device="cuda")[..., :4].permute(1, 2, 0)
+    b = torch.randn(40, 16, 4, device="cuda").permute(1, 2, 0)
+    assert torch.equal(library.binary(a, b, op="sub"), a - b)
