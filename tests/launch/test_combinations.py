@@ -75,7 +75,6 @@ kernels:
   floats:
     <<: *pair
     dtypes: [float16, float32]
-    inputs: {step: "int64 := stride(x, 0)"}
     args:
       x: in strided T[n]
       y: out T[n]

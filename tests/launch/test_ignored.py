@@ -1,6 +1,5 @@
 """What a spec says about a call takes effect, or the build or the call says that it cannot."""
 
-import contextlib
 import logging
 
 import numpy as np
@@ -22,16 +21,7 @@ kernels:
   pitched:
     <<: *kernel
     inputs: {x: "in optional strided float32[rows, cols]", ld: "int64 := stride(x, 0)"}
-  copy: {<<: *kernel, inputs: {x: "in strided float32[m, n]", y: "out strided float32[m, n]", count: "int64 := m * n"}}
-  alike: {<<: *kernel, inputs: {x: "in strided float32[*n]", y: {type: "out strided float32[*n]", like: x}}}
-  total: {<<: *kernel, inputs: {x: "in strided float32[*n]", n: int64, y: "out float32[]"}}
-  row_sums: {<<: *kernel, inputs: {x: "in strided float32[m, n]", y: "out float32[m]"}}
-  by_rows: {<<: *kernel, inputs: {x: "inout strided float32[m, n]", n: int32}}
-  flagged: {<<: *kernel, inputs: {x: "inout strided float32[m, n]", n: int32, transposed: bool}}
   by_columns: {<<: *kernel, inputs: {x: "inout strided float32[m, n]", m: int32}, require: "stride(x, 0) == 1"}
-  twins:
-    <<: *kernel
-    inputs: {x: "in strided float32[m, n]", y: "in strided float32[m, n]", ld: "int64 := stride(x, 0)"}
   guarded:
     <<: *kernel
     params: {TILE: {wide: {width: 24}}, step: {two: 2}}
@@ -95,44 +85,10 @@ def test_last_stride_that_the_kernel_is_not_given_must_be_one(ops, driver, zeros
             ops.pitched(view)
 
 
-def test_view_is_refused_where_a_kernel_without_its_strides_would_misread_it(ops, zeros, refused):
-    def turned():
-        return zeros((4, 6)).view(np.transpose)
-
-    def sliced(width=8):
-        return zeros((6, width))[:, :4]
-
-    for call in (ops.copy, ops.alike, ops.total, ops.row_sums, ops.by_rows):
-        call(zeros((6, 4)))
-        with refused("'x'", "not given its strides"):
-            call(sliced())
-    for call in (ops.copy, ops.row_sums, ops.by_rows):
-        with refused("'x'", "not given its strides"):
-            call(turned())
-    with refused("'y'", "not given its strides"):
-        ops.copy(zeros((6, 4)), y=turned())
-    with refused("'y'", "not given its strides"):
-        ops.twins(sliced(), sliced(9))
-    ops.copy(turned(), y=turned())
-    ops.twins(sliced(), sliced())
-    ops.flagged(turned(), True)
-    for call in (ops.alike, ops.total, ops.by_columns):
-        call(turned())
-
-
-def test_total_without_strides_takes_just_the_views_that_fill_their_memory(ops, zeros):
-    random, outcomes = np.random.default_rng(0), set()
-    for _ in range(300):
-        shape = random.integers(1, 4, random.integers(1, 6))
-        cuts = tuple(slice(None, None, random.choice([1, 1, 1, 1, 1, 2, -1])) for _ in shape)
-        order = random.permutation(len(shape))
-        places = np.arange(shape.prod()).reshape(shape)[cuts].transpose(order)
-        is_right = sorted(places.flat) == [*range(places.flat[0], places.flat[0] + places.size)]
-        x = zeros(tuple(shape)).view(lambda host: host[cuts].transpose(order))  # noqa: B023
-        with contextlib.nullcontext() if is_right else pytest.raises(rtcbuild.ArgumentError, match="misread"):
-            ops.total(x)
-        outcomes.add((is_right, places.flags.c_contiguous))
-    assert len(outcomes) == 3
+def test_matrix_that_is_required_to_lie_by_columns_needs_no_last_stride_of_one(ops, zeros, refused):
+    ops.by_columns(zeros((4, 6)).view(np.transpose))
+    with refused("stride(x, 0) == 1"):
+        ops.by_columns(zeros((6, 4)))
 
 
 def test_failed_require_shows_every_value_even_behind_a_branch(ops, zeros, refused):

@@ -8,10 +8,7 @@ from tests.support.arrays import exchange_capsule
 from tests.support.needs import need_module
 from tests.support.tensors import MISREAD, relabelled_table
 
-SOURCE = """
-#include <rtcbuild/layout.cuh>
-__global__ void copy(const void* x, void* y, float* total, float by, rtcbuild::Layout lx) {}
-"""
+SOURCE = "__global__ void copy(const void* x, void* y, float* total, float by) {}"
 SPEC = """
 archs: [sm_90]
 kernels:
@@ -23,7 +20,6 @@ kernels:
       y: out T[*n]
       total: out optional float32[]
       by: float32 = 1
-      lx: layout := x
     launch: {size: n}
 """
 

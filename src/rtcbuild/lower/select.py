@@ -11,8 +11,7 @@ from rtcbuild.lower.assembler import MAX_RANK, MAX_REGISTERS, Assembler, Operand
 from rtcbuild.lower.describe import shape_text
 from rtcbuild.lower.expressions import Convert, Expressions
 from rtcbuild.lower.interface import ArrayDimension, Interface, Slot, is_given, is_open, keys_of
-from rtcbuild.lower.strides import is_read_blindly, must_step_by_one
-from rtcbuild.lower.views import check_view
+from rtcbuild.lower.strides import must_step_by_one
 from rtcbuild.plan.variants import Scope
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.instructions import ABSENT, ARRAY, BYTES, INTEGER, NUMBER, WANTED
@@ -24,7 +23,6 @@ from rtcbuild.spec.naming import TARGET_NAMES
 from rtcbuild.spec.values import Labelled, Value, axis_value, describe, equal
 
 _MOST_COMBINATIONS = 256
-_ROOM_FOR_VIEWS = MAX_REGISTERS // 2  # With less, a spec of many such arrays would no longer fit.
 
 
 def select_program(interface: Interface) -> str:
@@ -57,9 +55,7 @@ def select_program(interface: Interface) -> str:
         for first, second in pairs:
             _check_apart(interface, code, first, second)
     for array in interface.passed:
-        if is_read_blindly(interface, array) and code.room > _ROOM_FOR_VIEWS:
-            check_view(values, array)
-        elif must_step_by_one(interface, array):
+        if must_step_by_one(interface, array):
             _check_last_stride(values, array)
     for position, axis in enumerate(interface.kernel.axes):
         code.emit("KEY", position, values.key(axis))

@@ -30,26 +30,6 @@ def _pins_unit_stride(interface: Interface, array: Array) -> bool:
     return False
 
 
-def is_read_blindly(interface: Interface, array: Array) -> bool:
-    """Say whether nothing in a call can tell the kernel any of an array's strides."""
-    if not _unused(interface, array) or _caller_can_pass_strides(interface) or _caller_can_tell_order(interface, array):
-        return False
-    positions = [position for position, dim in enumerate(array.dims or ()) if dim.size.text != "1"] or [0]
-    return _unused(interface, array) == positions and not _is_ever_asked(interface, array)
-
-
-def _is_ever_asked(interface: Interface, array: Array) -> bool:
-    """A condition such as `stride(x, 0) < stride(x, 1)` may be all that a kernel needs, and so may its grid.
-
-    A tensor map with its own `strides` states them too.
-    """
-    kernel = interface.kernel
-    if any(isinstance(one, TensorMap) and one.array == array.name for one in interface.arguments.values()):
-        return True
-    calls = _nodes(interface, expressions_in((kernel.require, kernel.when, kernel.launch)))
-    return any(ast.unparse(call).startswith(f"stride({array.name},") for call in calls)
-
-
 def unused_strides(interface: Interface) -> Iterator[str]:
     """Yield a warning for each array that a view of could be misread."""
     for array in interface.passed:
@@ -124,19 +104,3 @@ def _caller_can_pass_strides(interface: Interface) -> bool:
     rows = (dtypes.TYPES.get(scalar.dtype.text) for scalar in interface.passed_scalars)
     has_integer = any(row is not None and row.kind in ("int", "uint") for row in rows)
     return has_integer or any(slot.kind == "struct" for slot in interface.slots)
-
-
-def _caller_can_tell_order(interface: Interface, array: Array) -> bool:
-    """By a flag, a label, or a table of integers whose size is not one of the array's."""
-    own = interface.reads(*(dim.size for dim in array.dims or ()))
-    tables = (
-        other
-        for other in interface.passed
-        if other is not array and other.role == "in" and len(other.dims or ()) == 1
-        if not own & interface.reads(*(dim.size for dim in other.dims or ()))
-    )
-    passed: list[Scalar | Array] = [*interface.passed_scalars, *tables]
-    rows = (dtypes.TYPES.get(one.dtype.text) for one in passed)
-    labels = (slot for slot in interface.slots if slot.kind == "axis" and (slot.required or slot.default is not None))
-    has_label = any(interface.axes[slot.name].kind == "param" for slot in labels)
-    return has_label or any(row is not None and row.kind in ("bool", "int", "uint") for row in rows)
