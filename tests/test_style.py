@@ -11,7 +11,7 @@ PACKAGE = REPOSITORY / "src" / "rtcbuild"
 def test_no_class_name_is_used_twice():
     modules = [ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py")]
     names = Counter(node.name for module in modules for node in ast.walk(module) if isinstance(node, ast.ClassDef))
-    assert {name for name, count in names.items() if count > 1} <= {"Kernel"}  # The spec's, and the one that is called.
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_lines_of_c_are_no_longer_than_those_of_python():

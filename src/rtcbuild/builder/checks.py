@@ -17,7 +17,7 @@ from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.arguments import declared
 from rtcbuild.spec.expressions import names
-from rtcbuild.spec.model import Array, Kernel, Limit, Location, Spec, TensorMap
+from rtcbuild.spec.model import Array, KernelSpec, Limit, Location, Spec, TensorMap
 from rtcbuild.spec.scoping import expressions_in
 
 _MOST_LINES = 10
@@ -31,7 +31,7 @@ _USES = {
 }
 
 
-def nvidia_features(kernel: Kernel) -> list[tuple[str, Location]]:
+def nvidia_features(kernel: KernelSpec) -> list[tuple[str, Location]]:
     """Return what a kernel's call uses that only NVIDIA GPUs have."""
     features = [("tensormap", one.at) for one in declared(kernel) if isinstance(one, TensorMap)]
     if launch := kernel.launch:
@@ -39,7 +39,7 @@ def nvidia_features(kernel: Kernel) -> list[tuple[str, Location]]:
     return features
 
 
-def refuse_nvidia_features(kernel: Kernel, targets: Iterable[Target]) -> None:
+def refuse_nvidia_features(kernel: KernelSpec, targets: Iterable[Target]) -> None:
     amd = sorted({target.name for target in targets if target.kind == "hsaco"})
     if amd and (features := nvidia_features(kernel)):
         feature, at = features[0]
@@ -49,7 +49,7 @@ def refuse_nvidia_features(kernel: Kernel, targets: Iterable[Target]) -> None:
         )
 
 
-def check_budgets(kernels: Iterable[tuple[Kernel, Sequence[BuiltImage]]]) -> list[str]:
+def check_budgets(kernels: Iterable[tuple[KernelSpec, Sequence[BuiltImage]]]) -> list[str]:
     """Raise CompileError for images over a budget. Return a note on those that cannot be checked."""
     faults, unchecked, best_case = [], [], []
     for kernel, built in kernels:
@@ -84,7 +84,7 @@ def check_bundle_size(spec: Spec, size: int) -> None:
             )
 
 
-def misfits(kernel: Kernel, built: Sequence[BuiltImage]) -> Iterator[str]:
+def misfits(kernel: KernelSpec, built: Sequence[BuiltImage]) -> Iterator[str]:
     """Yield a warning for each kind of launch, fixed by the spec, that its image can never make."""
     targets: dict[str, dict[str, list[str]]] = {}
     for one in built:
@@ -98,7 +98,7 @@ def misfits(kernel: Kernel, built: Sequence[BuiltImage]) -> Iterator[str]:
         yield f"{kernel.at}: more variants of {kernel.name!r} do not fit; `rtcbuild inspect` has their limits"
 
 
-def ignored(kernel: Kernel) -> Iterator[str]:
+def ignored(kernel: KernelSpec) -> Iterator[str]:
     """Yield a warning for each part of a kernel's call that has less effect than it seems to."""
     yield from unused_strides(Interface(kernel))
     for array in declared(kernel):
@@ -111,7 +111,7 @@ def ignored(kernel: Kernel) -> Iterator[str]:
                 )
 
 
-def idle_axes(kernel: Kernel, read: Iterable[Set[str]]) -> Iterator[str]:
+def idle_axes(kernel: KernelSpec, read: Iterable[Set[str]]) -> Iterator[str]:
     """Yield a warning for each axis that is in no expression, and in none of the sets of names that Jinja `read`."""
     used = {argument.name for argument in declared(kernel)}.union(
         *read, *(names(e.tree) for e in expressions_in(kernel))

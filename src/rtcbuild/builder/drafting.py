@@ -23,7 +23,7 @@ from rtcbuild.compilers.jobs import CType, Function
 from rtcbuild.compilers.parameter_names import guessed_roles
 from rtcbuild.lower.inferred import parameter_names
 from rtcbuild.runtime.errors import CompileError, SpecError
-from rtcbuild.spec.model import Kernel, Spec
+from rtcbuild.spec.model import KernelSpec, Spec
 from rtcbuild.spec.naming import as_kernel_name
 from rtcbuild.spec.reader import spec_from_text
 from rtcbuild.text import cxx
@@ -195,7 +195,7 @@ def _functions(spec: Spec, context: CompileContext) -> Mapping[str, Sequence[Fun
     return {name: list(functions.values()) for name, functions in found.items()}
 
 
-def _call(kernel: Kernel, functions: Sequence[Function]) -> Iterator[str]:
+def _call(kernel: KernelSpec, functions: Sequence[Function]) -> Iterator[str]:
     """`functions` are those for each of the kernel's dtypes."""
     yield "    args:" if functions[0].parameters else "    args: {}"
     columns = zip(*(function.parameters for function in functions), strict=True)

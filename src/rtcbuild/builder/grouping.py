@@ -24,7 +24,7 @@ from rtcbuild.compilers.jobs import Entry
 from rtcbuild.plan import Variant
 from rtcbuild.runtime.errors import Error
 from rtcbuild.runtime.targets import Target
-from rtcbuild.spec.model import Kernel, Spec
+from rtcbuild.spec.model import KernelSpec, Spec
 
 # Longer runs save little more, leave cores idle, and make a first launch load more code.
 _ENTRIES_PER_COMPILE = 8
@@ -37,7 +37,7 @@ _MOST_TO_RENDER = 10_000
 _SYMBOL = re.compile(r"\{\{-? *symbol\b")
 _LINK_OPTION = re.compile(r"--?(rdc|relocatable-device-code|dc|device-c|dlto|dlink-time-opt)\b")
 
-Planner = Callable[[Kernel], tuple[Sequence[Variant], Mapping[Target, Compiler]]]
+Planner = Callable[[KernelSpec], tuple[Sequence[Variant], Mapping[Target, Compiler]]]
 
 
 class Grouper:
@@ -53,14 +53,14 @@ class Grouper:
         self._surroundings = cache(_surroundings)
         self._has_variables = cache(lambda source: plainly_declares(source, "__device__", "__constant__"))
 
-    def batches(self, kernels: Iterable[Kernel]) -> list[list[Kernel]]:
+    def batches(self, kernels: Iterable[KernelSpec]) -> list[list[KernelSpec]]:
         """Sort kernels into the sets that may share compiles."""
-        found: dict[object, list[Kernel]] = {}
+        found: dict[object, list[KernelSpec]] = {}
         for kernel in kernels:
             found.setdefault(self._batch_key(kernel), []).append(kernel)
         return list(found.values())
 
-    def units(self, batch: Sequence[Kernel]) -> list[Unit]:
+    def units(self, batch: Sequence[KernelSpec]) -> list[Unit]:
         """Return the units for one of the `batches`."""
         wanted = {request for kernel in batch for request in self._requests_of(kernel)}
         by_target: dict[Target, list[Unit]] = {}
@@ -89,7 +89,7 @@ class Grouper:
             return unit_of(plain[0], _entries(plain), plain, self._whole)
         return alone
 
-    def _batch_key(self, kernel: Kernel) -> object:
+    def _batch_key(self, kernel: KernelSpec) -> object:
         """Equal for kernels that are likely to have one source. With `symbol` in it, a template gives each its own."""
         if kernel.binary:
             return kernel.binary
@@ -97,15 +97,15 @@ class Grouper:
         return kernel.name if kernel.template and _SYMBOL.search(text) else (text,)
 
     @cached_property
-    def _users(self) -> dict[object, list[Kernel]]:
+    def _users(self) -> dict[object, list[KernelSpec]]:
         """The spec's kernels, by batch."""
-        found: dict[object, list[Kernel]] = {}
+        found: dict[object, list[KernelSpec]] = {}
         for kernel in self._kernels:
             with suppress(Error):
                 found.setdefault(self._batch_key(kernel), []).append(kernel)
         return found
 
-    def _requests_of(self, kernel: Kernel) -> list[ImageRequest]:
+    def _requests_of(self, kernel: KernelSpec) -> list[ImageRequest]:
         if kernel.name not in self._requests:
             variants, compilers = self._planner(kernel)
             self._requests[kernel.name] = [
@@ -115,7 +115,7 @@ class Grouper:
             ]
         return self._requests[kernel.name]
 
-    def _possible(self, kernels: Iterable[Kernel]) -> Iterator[ImageRequest]:
+    def _possible(self, kernels: Iterable[KernelSpec]) -> Iterator[ImageRequest]:
         """Yield the requests of kernels that may not have been asked for, and so must not fail the build."""
         for kernel in kernels:
             with suppress(Error):
@@ -175,7 +175,7 @@ class Grouper:
             found.setdefault(request.origin, []).append(request)
         return found
 
-    def _may_share(self, kernel: Kernel) -> bool:
+    def _may_share(self, kernel: KernelSpec) -> bool:
         if kernel.name not in self._requests:
             with suppress(Error):
                 for first in self._planner(kernel)[0][:1]:

@@ -10,7 +10,7 @@ from rtcbuild.builder.units import Unit
 from rtcbuild.compilers.advice import UNDEFINED
 from rtcbuild.compilers.diagnostics import Diagnostic
 from rtcbuild.spec.messages import listing
-from rtcbuild.spec.model import Kernel
+from rtcbuild.spec.model import KernelSpec
 from rtcbuild.text import cxx
 
 _JINJA = re.compile(r"\{%-? *(if|for|set|include|import|from|macro|extends)\b|\{\{ *[A-Za-z_][\w.]* *\}\}")
@@ -29,7 +29,7 @@ def for_errors(request: ImageRequest, errors: Sequence[Diagnostic]) -> str:
     return ""
 
 
-def how_to_pass(kernel: Kernel, name: str) -> str:
+def how_to_pass(kernel: KernelSpec, name: str) -> str:
     """Say how an axis or a let gets into C++, which sees neither by itself."""
     pasted = f"{{{{ {name} }}}}"
     if kernel.template:

@@ -16,7 +16,7 @@ from rtcbuild.compilers.jobs import Function
 from rtcbuild.plan import Variant
 from rtcbuild.runtime.records import Image, KernelRecord
 from rtcbuild.runtime.targets import Target
-from rtcbuild.spec.model import Kernel
+from rtcbuild.spec.model import KernelSpec
 
 # The blocks that the launcher tries for a `size`, in its order. A test holds the two to the same choice.
 _SIZED_BLOCKS = (256, 128, 512, 1024, 64, 32)
@@ -51,7 +51,7 @@ def pieces(finished: Sequence[Compiled]) -> list[CompiledFunction]:
 
 
 def assemble(
-    kernel: Kernel, parts: Sequence[CompiledFunction], tuning: Sequence[Mapping[str, Any]] = ()
+    kernel: KernelSpec, parts: Sequence[CompiledFunction], tuning: Sequence[Mapping[str, Any]] = ()
 ) -> tuple[KernelRecord, list[BuiltImage]]:
     """Hold the compiled functions against the spec, and return the kernel's record and an image for each piece."""
     lowered = lower.lower_kernel(kernel, [(p.request.variant, p.request.job.target, p.function) for p in parts])
@@ -64,13 +64,13 @@ def assemble(
     return KernelRecord(kernel.name, kernel.doc, lower.axis_records(kernel), lowered.call, tuning=tuning), built
 
 
-def one_of_record(kernel: Kernel, alternatives: Sequence[KernelRecord]) -> KernelRecord:
+def one_of_record(kernel: KernelSpec, alternatives: Sequence[KernelRecord]) -> KernelRecord:
     call = lower.lower_one_of(kernel, alternatives)
     return KernelRecord(kernel.name, kernel.doc, lower.axis_records(kernel), call, one_of=kernel.one_of)
 
 
 def operation_record(
-    kernel: Kernel, operation: lower.Operation, variants: Sequence[Variant], tuning: Sequence[Mapping[str, Any]]
+    kernel: KernelSpec, operation: lower.Operation, variants: Sequence[Variant], tuning: Sequence[Mapping[str, Any]]
 ) -> KernelRecord:
     axes = lower.axis_records(kernel)
     numbering = Numbering(axes)

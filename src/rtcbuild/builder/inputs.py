@@ -11,7 +11,7 @@ from pathlib import Path
 from rtcbuild.builder.requests import RequestMaker, compilers_for
 from rtcbuild.plan import plan
 from rtcbuild.runtime.errors import Error, SpecError
-from rtcbuild.spec.model import Kernel, Spec
+from rtcbuild.spec.model import KernelSpec, Spec
 from rtcbuild.tuning import tuning_path
 
 
@@ -38,7 +38,7 @@ def refuse_inputs(spec: Spec, outputs: Iterable[Path], flag: str) -> None:
             raise SpecError(f"{flag} would replace {output}, which is an input of the build; name another place")
 
 
-def _files_of(kernel: Kernel, spec: Spec, maker: RequestMaker) -> Iterator[Path]:
+def _files_of(kernel: KernelSpec, spec: Spec, maker: RequestMaker) -> Iterator[Path]:
     yield from filter(None, (kernel.template, kernel.source, *kernel.link, kernel.test and kernel.test.file))
     yield from (path for _, path in kernel.binary)
     variants = plan(replace(spec, kernels=(kernel,)))

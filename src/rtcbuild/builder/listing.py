@@ -18,7 +18,7 @@ from rtcbuild.compilers.symbols import source_name
 from rtcbuild.plan import Variant
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.messages import error
-from rtcbuild.spec.model import Kernel
+from rtcbuild.spec.model import KernelSpec
 from rtcbuild.text import cxx
 
 _DIRECTIVE = re.compile(r"^[^\S\n]*(?:#|%:)[^\S\n]*(?:if|elif|define)\w*(.*)", re.MULTILINE)
@@ -40,7 +40,7 @@ class Listing:
 
 
 def list_kernels(
-    files: Sequence[Kernel], planner: Planner, maker: RequestMaker, context: CompileContext
+    files: Sequence[KernelSpec], planner: Planner, maker: RequestMaker, context: CompileContext
 ) -> list[Listing]:
     """Return a listing for each of `files`, which are kernels in all but their entry."""
     comparisons = cache(_comparisons)

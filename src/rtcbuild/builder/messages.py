@@ -15,7 +15,7 @@ from rtcbuild.builder.units import Unit
 from rtcbuild.compilers.advice import UNDEFINED
 from rtcbuild.compilers.diagnostics import CompileFailure, CompilerCrash, Diagnostic
 from rtcbuild.runtime.errors import CompileError
-from rtcbuild.spec.model import Kernel, Location, Struct
+from rtcbuild.spec.model import KernelSpec, Location, Struct
 from rtcbuild.text import cxx
 from rtcbuild.text.decoding import decode, file_name
 
@@ -52,7 +52,7 @@ def failure(unit: Unit, error: CompileError) -> CompileError:
     return CompileError("\n".join(filter(None, [*lines, hints.for_errors(first, errors) or error.advice])))
 
 
-def _asker(kernel: Kernel, message: str) -> Location:
+def _asker(kernel: KernelSpec, message: str) -> Location:
     """Return the line of the spec that named what the compiler did not find: a field, a variable or the entry."""
     fields = (field for one in kernel.args or () if isinstance(one, Struct) for field in one.fields or ())
     named = {f"no field '{field.path}'": field.argument.at for field in fields}

@@ -22,7 +22,7 @@ from rtcbuild.plan import Variant, plan
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.messages import error, listing, quote, suggestion
-from rtcbuild.spec.model import Exclusion, Kernel, SourceModule, Spec, Text
+from rtcbuild.spec.model import Exclusion, KernelSpec, SourceModule, Spec, Text
 from rtcbuild.spec.naming import as_kernel_name, check_identifier
 from rtcbuild.spec.reader import with_references
 
@@ -49,7 +49,7 @@ def with_entries(spec: Spec, context: CompileContext, planner: Planner | None = 
     listings = list_kernels(files, planner or partial(planned, spec), maker, context)
     _check_patterns(spec.modules, listings, context.listener)
     listed = {kernel.name: kernel for kernel in spec.kernels}
-    kernels: dict[str, Kernel] = {}
+    kernels: dict[str, KernelSpec] = {}
     owners: dict[str, tuple[SourceModule, str]] = {}
     for module, found in zip(spec.modules, listings, strict=True):
         prefix = maker.renderer.string(module.prefix, {"stem": module.stem}) if module.prefix else ""
@@ -79,7 +79,7 @@ def with_entries(spec: Spec, context: CompileContext, planner: Planner | None = 
     return replace(spec, kernels=tuple(with_references(kernels).values()), modules=(), additions={})
 
 
-def planned(spec: Spec, kernel: Kernel) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
+def planned(spec: Spec, kernel: KernelSpec) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
     variants = plan(replace(spec, kernels=(kernel,)))
     return variants, compilers_for(spec, kernel, variants)
 
@@ -142,7 +142,7 @@ def _clash(name: str, first: tuple[SourceModule, str], second: tuple[SourceModul
     return error(second[0].kernel.at, f"two entries are called {quote(name)}: {both}; {advice}")
 
 
-def _with_default_entry(kernel: Kernel, module: SourceModule, entry: str) -> Kernel:
+def _with_default_entry(kernel: KernelSpec, module: SourceModule, entry: str) -> KernelSpec:
     """A kernel that takes an entry's place, from the same file, need not spell out its C++ name."""
     own = module.kernel
     if kernel.entry or (kernel.source, kernel.template, kernel.binary) != (own.source, own.template, own.binary):
@@ -153,9 +153,9 @@ def _with_default_entry(kernel: Kernel, module: SourceModule, entry: str) -> Ker
 def _without(
     absent: Sequence[tuple[Variant, Target]],
     every: Mapping[tuple[Variant, Target], object],
-    kernel: Kernel,
-    like: Kernel,
-) -> Kernel:
+    kernel: KernelSpec,
+    like: KernelSpec,
+) -> KernelSpec:
     """Leave out the variants and targets in which the file does not define a kernel."""
     if not absent:
         return kernel

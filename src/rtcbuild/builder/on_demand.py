@@ -35,7 +35,7 @@ from rtcbuild.runtime.errors import ArgumentError, CompileError, Error, SpecErro
 from rtcbuild.runtime.records import Image, KernelRecord
 from rtcbuild.runtime.targets import Target, parse_capability
 from rtcbuild.spec import spec_from_source
-from rtcbuild.spec.model import Choice, Kernel, Label, Spec
+from rtcbuild.spec.model import Choice, KernelSpec, Label, Spec
 from rtcbuild.tuning import apply_tuning, tuning_path
 
 if TYPE_CHECKING:
@@ -200,13 +200,13 @@ class CompilingStore:
             self._start_afresh()
         return self._lock
 
-    def _compiler(self, kernel: Kernel, capability: Capability) -> tuple[Target, Compiler] | None:
+    def _compiler(self, kernel: KernelSpec, capability: Capability) -> tuple[Target, Compiler] | None:
         """Return the best target for a GPU that a compiler here knows, or None if the kernel is not for that GPU."""
         if chosen := self._best_target(kernel, capability):
             self._gpus[chosen[0]] = capability
         return chosen
 
-    def _best_target(self, kernel: Kernel, capability: Capability) -> tuple[Target, Compiler] | None:
+    def _best_target(self, kernel: KernelSpec, capability: Capability) -> tuple[Target, Compiler] | None:
         listed = [target for target in kernel.targets if refusal(target, capability) is None]
         if not listed and kernel.has_own_archs:
             return None
@@ -234,7 +234,7 @@ class CompilingStore:
                 errors.append(error)
         raise errors[0]
 
-    def _listed(self, kernel: Kernel) -> tuple[Sequence[Variant], Compiler]:
+    def _listed(self, kernel: KernelSpec) -> tuple[Sequence[Variant], Compiler]:
         """Plan a kernel's listed variants for the first GPU or, if that has none of them, for one of its targets."""
         failure = SpecError(f"{kernel.at}: {kernel.name!r} has no target to compile for; give it `archs`")
         for capability in (_first_gpu() or _WITHOUT_A_GPU, *(parse_capability(t.name) for t in kernel.targets)):
@@ -245,23 +245,23 @@ class CompilingStore:
                     failure = error
         raise failure
 
-    def _variants(self, kernel: Kernel) -> Sequence[Variant]:
+    def _variants(self, kernel: KernelSpec) -> Sequence[Variant]:
         return (
             plan(replace(self._spec, kernels=(kernel,)), operations=True) if kernel.steps else self._listed(kernel)[0]
         )
 
-    def _planned(self, kernel: Kernel) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
+    def _planned(self, kernel: KernelSpec) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
         variants, compiler = self._listed(kernel)
         return variants, {variants[0].targets[0]: compiler}
 
-    def _signature(self, kernel: Kernel) -> list[CompiledFunction]:
+    def _signature(self, kernel: KernelSpec) -> list[CompiledFunction]:
         """Return the compiled functions that a kernel without `args` takes its call from."""
         if kernel.args is None and kernel.name not in self._telling:
             variants, compiler = self._listed(kernel)
             self._telling[kernel.name] = self._compile(lower.signature_variants(variants), compiler)
         return self._telling.get(kernel.name, [])
 
-    def _tuning(self, kernel: Kernel) -> Sequence[Mapping[str, Any]]:
+    def _tuning(self, kernel: KernelSpec) -> Sequence[Mapping[str, Any]]:
         if kernel.source_text is not None or not tuning_path(self._spec).exists():
             return ()
         tuned = apply_tuning(self._spec, self._variants(kernel), prune=False)
@@ -314,7 +314,7 @@ class CompilingStore:
             self._check_shared(compiled, wanted)
         return finished
 
-    def _planned_like(self, called: Variant, kernel: Kernel) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
+    def _planned_like(self, called: Variant, kernel: KernelSpec) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
         """Plan a kernel for the GPU of a call, and for the values that the call gives and the spec does not list."""
         chosen = self._best_target(kernel, self._gpus[called.targets[0]])
         if chosen is None or chosen[0] != called.targets[0]:

@@ -21,7 +21,7 @@ from rtcbuild.plan import Variant
 from rtcbuild.render import Rendered, Renderer
 from rtcbuild.runtime.errors import CompileError
 from rtcbuild.runtime.targets import Target
-from rtcbuild.spec.model import Kernel, Spec
+from rtcbuild.spec.model import KernelSpec, Spec
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,7 @@ def _has_c_kernels(includes: IncludeClosure) -> bool:
     return any('"C"' in text for text in includes.texts())
 
 
-def compilers_for(spec: Spec, kernel: Kernel, variants: Sequence[Variant]) -> Mapping[Target, Compiler]:
+def compilers_for(spec: Spec, kernel: KernelSpec, variants: Sequence[Variant]) -> Mapping[Target, Compiler]:
     targets = list(dict.fromkeys(target for variant in variants for target in variant.targets))
     try:
         return assign(kernel.compiler, targets, spec.cuda or cuda_for(kernel.compiler, targets, kernel.link))

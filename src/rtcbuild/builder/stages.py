@@ -24,7 +24,7 @@ from rtcbuild.compilers import Compiler
 from rtcbuild.plan import Variant, plan
 from rtcbuild.runtime.records import KernelRecord
 from rtcbuild.runtime.targets import Target
-from rtcbuild.spec.model import Kernel, Spec
+from rtcbuild.spec.model import KernelSpec, Spec
 from rtcbuild.text.decoding import decode
 from rtcbuild.tuning import apply_tuning
 
@@ -147,12 +147,12 @@ class Stages:
             extra = self._telling(batch, units, own) if count > 1 else []
             yield Batch([*own, *extra], partial(self._lower, batch, own))
 
-    def _planned(self, kernel: Kernel) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
+    def _planned(self, kernel: KernelSpec) -> tuple[Sequence[Variant], Mapping[Target, Compiler]]:
         variants = self._variants.get(kernel.name) or plan(replace(self._whole, kernels=(kernel,)))
         checks.refuse_nvidia_features(kernel, {target for variant in variants for target in variant.targets})
         return variants, compilers_for(self._whole, kernel, variants)
 
-    def _telling(self, batch: Sequence[Kernel], units: Sequence[Unit], own: Sequence[Unit]) -> list[Unit]:
+    def _telling(self, batch: Sequence[KernelSpec], units: Sequence[Unit], own: Sequence[Unit]) -> list[Unit]:
         """Without `args` the call comes from compiled code. Return the other shards' units that tell it."""
         here = {request.variant for unit in own for request in unit.requests}
         telling: set[Variant] = set()
@@ -164,10 +164,10 @@ class Stages:
                 telling.update(set(lower.signature_variants(variants)) - here)
         return [unit for unit in units if any(one.variant in telling for one in unit.requests) and unit not in own]
 
-    def _is_needed(self, kernel: Kernel, has_images: bool) -> bool:
+    def _is_needed(self, kernel: KernelSpec, has_images: bool) -> bool:
         return has_images or not kernel.from_module or kernel.name in self._referred_to
 
-    def _lower(self, batch: Sequence[Kernel], own: Sequence[Unit], finished: Sequence[Compiled]) -> None:
+    def _lower(self, batch: Sequence[KernelSpec], own: Sequence[Unit], finished: Sequence[Compiled]) -> None:
         self._finished += finished
         stored = {(request.variant, request.job.target) for unit in own for request in unit.requests}
         pieces = {(one.request.variant, one.request.job.target): one for one in images.pieces(finished)}

@@ -11,7 +11,7 @@ from rtcbuild.checking.workers import Gpu
 from rtcbuild.plan.groups import Group
 from rtcbuild.runtime.records import variant_name
 from rtcbuild.runtime.targets import describe_capability
-from rtcbuild.spec.model import Kernel, Label, Test
+from rtcbuild.spec.model import KernelSpec, Label, Test
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class BuiltGroup:
     images: tuple[GroupImage, ...]
     sm_count: int
     # Where the group is a `backward`: the kernel that has it, and the group whose calls and reference it goes by.
-    differentiated: Kernel | None = None
+    differentiated: KernelSpec | None = None
     forward: BuiltGroup | None = None
 
 

@@ -21,7 +21,7 @@ from rtcbuild.checking.inputs import CaseArray, Inputs, is_inexact
 from rtcbuild.runtime import dtypes
 from rtcbuild.spec.arguments import declared
 from rtcbuild.spec.messages import error, listing, quote, suggestion
-from rtcbuild.spec.model import Array, Kernel, Test
+from rtcbuild.spec.model import Array, KernelSpec, Test
 
 
 class ReferenceFailedError(Exception):
@@ -31,7 +31,7 @@ class ReferenceFailedError(Exception):
 class Reference:
     """Its function takes, by name, whichever inputs, scalars, dimensions and axes it asks for."""
 
-    def __init__(self, kernel: Kernel, test: Test) -> None:
+    def __init__(self, kernel: KernelSpec, test: Test) -> None:
         self._test = test
         self._arrays = [one for one in declared(kernel) if isinstance(one, Array) and one.role != "scratch"]
         self._name = f"{test.file.name}:{test.function}"

@@ -27,7 +27,7 @@ from rtcbuild.runtime.errors import NoImageError
 from rtcbuild.runtime.records import Image, variant_name
 from rtcbuild.runtime.targets import Target, describe_capability
 from rtcbuild.spec.messages import error, quote
-from rtcbuild.spec.model import Kernel, Spec, Struct, Test
+from rtcbuild.spec.model import KernelSpec, Spec, Struct, Test
 from rtcbuild.spec.steps import reached_from
 
 
@@ -125,13 +125,15 @@ def _check_test(group: Group, test: Test) -> None:
     listed_cases(group, test, test.tune_shapes)
 
 
-def _narrowed(spec: Spec, kernels: Mapping[str, Kernel], hardware: Hardware, max_images: int) -> tuple[Kernel, ...]:
+def _narrowed(
+    spec: Spec, kernels: Mapping[str, KernelSpec], hardware: Hardware, max_images: int
+) -> tuple[KernelSpec, ...]:
     """Return the kernels that this GPU can run, with only the targets and the alternatives that it can."""
     planned = plan(replace(spec, kernels=tuple(kernels.values())), max_images=max_images)
     used = {(one.kernel.name, target) for one in planned for target in one.targets}
 
     @functools.cache
-    def narrowed(name: str) -> Kernel | None:
+    def narrowed(name: str) -> KernelSpec | None:
         kernel = kernels[name]
         if kernel.backward and kernel.backward.operation not in kernels:
             kernel = replace(kernel, backward=None)
@@ -172,7 +174,7 @@ def _operations_to_run(group: Group, bundle: Path, hardware: Hardware) -> Iterat
 
 
 def _gradients_to_run(
-    operation: Kernel, kernel: Kernel, built_groups: Sequence[BuiltGroup], hardware: Hardware
+    operation: KernelSpec, kernel: KernelSpec, built_groups: Sequence[BuiltGroup], hardware: Hardware
 ) -> Iterator[BuiltGroup]:
     """Yield a kernel's `backward` for each of its groups. Of a `one_of`, the last member that has some dtypes does."""
     members: dict[tuple[object, ...], str] = {}

@@ -8,13 +8,13 @@ from rtcbuild.compilers.jobs import CType, Function
 from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.errors import CompileError
 from rtcbuild.spec.messages import listing, quote
-from rtcbuild.spec.model import Argument, Array, Kernel, Layout, Null, Scalar, Struct
+from rtcbuild.spec.model import Argument, Array, KernelSpec, Layout, Null, Scalar, Struct
 
 _POINTER_BYTES, _LAYOUT_BYTES, _TENSOR_MAP_BYTES = 8, 216, 128
 _WIDE_INTEGERS = (("scalar", "int64", 1), ("scalar", "uint64", 1))
 
 
-def check_order(kernel: Kernel, args: Sequence[Argument], function: Function, variant: str) -> None:
+def check_order(kernel: KernelSpec, args: Sequence[Argument], function: Function, variant: str) -> None:
     ours, theirs = [argument.name for argument in args], function.parameter_names or ()
     if len(args) != len(function.parameters):
         found = listing(theirs or map(spelled, function.parameters))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rtcbuild.lower.interface import Interface, Slot, is_open, keys_of
-from rtcbuild.spec.model import Array, Kernel
+from rtcbuild.spec.model import Array, KernelSpec
 
 
 def shape_text(array: Array) -> str:
@@ -29,7 +29,7 @@ def describe_call(interface: Interface, select: str) -> dict[str, Any]:
     }
 
 
-def marks_of(kernel: Kernel) -> dict[str, Any]:
+def marks_of(kernel: KernelSpec) -> dict[str, Any]:
     """Return the fields that a `one_of` has of its own, too."""
     marks: dict[str, Any] = {"internal": True} if kernel.internal else {}
     if backward := kernel.backward:

@@ -11,7 +11,7 @@ from rtcbuild.runtime import dtypes
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.spec.arguments import flattened
 from rtcbuild.spec.messages import error
-from rtcbuild.spec.model import Argument, Array, Expr, Kernel, Scalar, Struct
+from rtcbuild.spec.model import Argument, Array, Expr, KernelSpec, Scalar, Struct
 from rtcbuild.spec.naming import check_name
 
 ANY = "any"  # In place of a dtype, where the compiled type does not fix one.
@@ -29,7 +29,7 @@ def signature_variants(variants: Iterable[Variant]) -> list[Variant]:
     return found
 
 
-def infer_args(kernel: Kernel, functions: Mapping[Variant, Function]) -> list[Argument]:
+def infer_args(kernel: KernelSpec, functions: Mapping[Variant, Function]) -> list[Argument]:
     """Return `args` as a spec would have stated them for these variants."""
     telling = [(variant, functions[variant]) for variant in signature_variants(functions)]
     if not telling:
@@ -46,7 +46,7 @@ def infer_args(kernel: Kernel, functions: Mapping[Variant, Function]) -> list[Ar
     return arguments
 
 
-def args_of(kernel: Kernel, inferred: Sequence[Argument], variant: Variant, function: Function) -> list[Argument]:
+def args_of(kernel: KernelSpec, inferred: Sequence[Argument], variant: Variant, function: Function) -> list[Argument]:
     """Return one image's own arguments: the kernel's, with the dtypes that it was compiled for."""
     own = [_argument(kernel, a.name, c, _dtype(kernel, c)) for a, c in zip(inferred, function.parameters, strict=False)]
     if len(inferred) != len(function.parameters) or list(map(_form, own)) != list(map(_form, inferred)):
@@ -62,13 +62,13 @@ def _form(argument: Argument) -> object:
     return argument.role if isinstance(argument, Array) else type(argument)
 
 
-def _dtype(kernel: Kernel, ctype: CType) -> str:
+def _dtype(kernel: KernelSpec, ctype: CType) -> str:
     """Programs pass bytes for the newer dtypes, so those count only where the spec names them."""
     named = any(choice.value == ctype.dtype for axis in kernel.axes if axis.kind == "dtype" for choice in axis.choices)
     return ctype.dtype if ctype.dtype and (named or dtypes.TYPES[ctype.dtype].format == 1) else ANY
 
 
-def _argument(kernel: Kernel, name: str, ctype: CType, dtype: str) -> Argument:
+def _argument(kernel: KernelSpec, name: str, ctype: CType, dtype: str) -> Argument:
     expr = Expr(dtype, ast.Name(dtype, ast.Load()), kernel.at)
     if ctype.kind == "pointer" or (ctype.kind, ctype.size) == ("opaque", 8):  # Most of that size are pointers.
         role = "in" if ctype.const else "inout"
@@ -78,7 +78,7 @@ def _argument(kernel: Kernel, name: str, ctype: CType, dtype: str) -> Argument:
     return Struct(name=name, at=kernel.at, fields=None)
 
 
-def parameter_names(kernel: Kernel, function: Function) -> list[str]:
+def parameter_names(kernel: KernelSpec, function: Function) -> list[str]:
     """Return the source's own parameter names, where they are known and free."""
     declared = [*flattened((*kernel.inputs, *kernel.globals))]
     taken = {*(axis.name for axis in kernel.axes), *kernel.lets, *(argument.name for argument in declared)}

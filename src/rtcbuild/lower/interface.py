@@ -13,7 +13,7 @@ from rtcbuild.runtime import dtypes
 from rtcbuild.spec.arguments import flattened
 from rtcbuild.spec.expressions import INT64, names
 from rtcbuild.spec.messages import error, quote
-from rtcbuild.spec.model import Argument, Array, Axis, Dim, Expr, Kernel, Scalar, Struct
+from rtcbuild.spec.model import Argument, Array, Axis, Dim, Expr, KernelSpec, Scalar, Struct
 from rtcbuild.spec.naming import DEVICE_NAMES, TARGET_NAMES
 from rtcbuild.spec.scoping import dtype_names
 
@@ -101,7 +101,7 @@ class Interface:
     `args` stands in for the spec's when the call is taken from the compiled signature.
     """
 
-    def __init__(self, kernel: Kernel, args: Sequence[Argument] | None = None) -> None:
+    def __init__(self, kernel: KernelSpec, args: Sequence[Argument] | None = None) -> None:
         self.kernel = kernel
         self.args = tuple(args or kernel.args or ())
         self.axes = {axis.name: axis for axis in kernel.axes}

@@ -17,7 +17,7 @@ from rtcbuild.runtime.records import AxisRecord, KernelRecord
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.arguments import declared
 from rtcbuild.spec.messages import error, quote
-from rtcbuild.spec.model import Array, Kernel, Struct
+from rtcbuild.spec.model import Array, KernelSpec, Struct
 from rtcbuild.spec.scoping import expressions_in
 
 
@@ -27,7 +27,7 @@ class Lowered:
     images: Sequence[LoweredImage]
 
 
-def entry(kernel: Kernel, expression: str, sizeof: str | None, constants: tuple[str, ...] = ()) -> Entry:
+def entry(kernel: KernelSpec, expression: str, sizeof: str | None, constants: tuple[str, ...] = ()) -> Entry:
     """Return what lowering needs the compiler to say about a function."""
     fields = [
         (position, field.path)
@@ -40,7 +40,7 @@ def entry(kernel: Kernel, expression: str, sizeof: str | None, constants: tuple[
     return Entry(expression, tuple(fields), sizeofs, variables, _members_needed(kernel), constants=constants)
 
 
-def _members_needed(kernel: Kernel) -> Literal["", "values", "pointees"]:
+def _members_needed(kernel: KernelSpec) -> Literal["", "values", "pointees"]:
     arguments = declared(kernel)
     if any(isinstance(one, Array) and one.records for one in arguments):
         return "pointees"
@@ -48,14 +48,14 @@ def _members_needed(kernel: Kernel) -> Literal["", "values", "pointees"]:
     return "values" if by_value else ""
 
 
-def axis_records(kernel: Kernel) -> list[AxisRecord]:
+def axis_records(kernel: KernelSpec) -> list[AxisRecord]:
     return [
         AxisRecord(axis.name, axis.kind, axis.labels, [str(c.value) for c in axis.choices if axis.kind == "dtype"])
         for axis in kernel.axes
     ]
 
 
-def lower_kernel(kernel: Kernel, compiled: Sequence[tuple[Variant, Target, Function]]) -> Lowered:
+def lower_kernel(kernel: KernelSpec, compiled: Sequence[tuple[Variant, Target, Function]]) -> Lowered:
     """Without `args`, `compiled` must start with the kernel's `signature_variants`, or have them in listed order."""
     first_functions: dict[Variant, Function] = {}
     for variant, _, function in compiled:
@@ -85,7 +85,7 @@ def lower_kernel(kernel: Kernel, compiled: Sequence[tuple[Variant, Target, Funct
     return Lowered(describe_call(interface, select_program(interface)), images)
 
 
-def lower_one_of(kernel: Kernel, members: Sequence[KernelRecord]) -> dict[str, Any]:
+def lower_one_of(kernel: KernelSpec, members: Sequence[KernelRecord]) -> dict[str, Any]:
     """Return the call that the members share: the first one's, without its program."""
     first = members[0]
     for member in members[1:]:

@@ -19,13 +19,15 @@ from rtcbuild.plan import NO_TARGET, Variant
 from rtcbuild.runtime.instructions import INTEGER
 from rtcbuild.runtime.records import KernelRecord
 from rtcbuild.spec.messages import error, quote
-from rtcbuild.spec.model import Array, Kernel
+from rtcbuild.spec.model import Array, KernelSpec
 
 
 class Operation:
     """What all the variants share. `record_of` gives the record of a kernel that a step runs."""
 
-    def __init__(self, kernel: Kernel, kernels: Mapping[str, Kernel], record_of: Callable[[str], KernelRecord]) -> None:
+    def __init__(
+        self, kernel: KernelSpec, kernels: Mapping[str, KernelSpec], record_of: Callable[[str], KernelRecord]
+    ) -> None:
         self._interface = interface = Interface(kernel)
         self._steps = []
         for number, step in enumerate(kernel.steps, 1):

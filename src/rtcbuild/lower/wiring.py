@@ -11,7 +11,7 @@ from rtcbuild.lower.interface import Interface
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.records import KernelRecord
 from rtcbuild.spec.messages import error, quote, suggestion
-from rtcbuild.spec.model import Expr, Kernel, Step, StepValue
+from rtcbuild.spec.model import Expr, KernelSpec, Step, StepValue
 from rtcbuild.spec.scoping import Names
 
 
@@ -19,7 +19,7 @@ from rtcbuild.spec.scoping import Names
 class Callee:
     """A kernel that a step can run. It is no `one_of`. The record has its call even where the spec has no `args`."""
 
-    kernel: Kernel
+    kernel: KernelSpec
     record: KernelRecord
 
     @property

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from rtcbuild.plan import Variant
 from rtcbuild.runtime.records import variant_name
-from rtcbuild.spec.model import Kernel, Label
+from rtcbuild.spec.model import KernelSpec, Label
 
 
 @dataclass(frozen=True)
 class Group:
     """The variants that differ only in their tune axes, and so must give the same results."""
 
-    kernel: Kernel
+    kernel: KernelSpec
     axes: Mapping[str, Label]  # The labels of the type and params axes.
     variants: tuple[Variant, ...]
 

@@ -14,7 +14,7 @@ from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.axes import find_choice
 from rtcbuild.spec.expressions import evaluate, integer, names
 from rtcbuild.spec.messages import error, listing, quote, suggestion
-from rtcbuild.spec.model import Axis, Choice, Kernel, Label, Spec
+from rtcbuild.spec.model import Axis, Choice, KernelSpec, Label, Spec
 from rtcbuild.spec.naming import TARGET_NAMES
 from rtcbuild.spec.scoping import build_time_lets
 
@@ -44,7 +44,9 @@ def plan(spec: Spec, *, max_images: int = MAX_IMAGES, operations: bool = False) 
     return tuple(variants.values())
 
 
-def variant(kernel: Kernel, labels: Mapping[str, Label] | Sequence[Label], targets: Sequence[Target]) -> Variant | None:
+def variant(
+    kernel: KernelSpec, labels: Mapping[str, Label] | Sequence[Label], targets: Sequence[Target]
+) -> Variant | None:
     """Return one variant, or None if it is left out for all these targets.
 
     `labels` go by axis name or in axis order. A params axis without labels takes a value that it does not list.
@@ -54,7 +56,7 @@ def variant(kernel: Kernel, labels: Mapping[str, Label] | Sequence[Label], targe
     return _Matrix(kernel).variant({axis.name: _choice(axis, labels[axis.name]) for axis in kernel.axes}, targets)
 
 
-def _targets(kernel: Kernel) -> Sequence[Target]:
+def _targets(kernel: KernelSpec) -> Sequence[Target]:
     return (NO_TARGET,) if kernel.steps else kernel.targets
 
 
@@ -66,7 +68,7 @@ def _choice(axis: Axis, label: Label) -> Choice:
     return Choice(label, label)
 
 
-def _check_size(kernels: Sequence[Kernel], max_images: int) -> None:
+def _check_size(kernels: Sequence[KernelSpec], max_images: int) -> None:
     """Refuse a build that is too large by arithmetic alone. A matrix that is filtered may start somewhat larger."""
     images = candidates = 0
     for kernel in kernels:
@@ -93,7 +95,7 @@ def _check_size(kernels: Sequence[Kernel], max_images: int) -> None:
 class _Matrix:
     """What is worked out once for all the variants of a kernel."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelSpec) -> None:
         self._kernel = kernel
         self._lets = build_time_lets(kernel)
         used = {name for expr in (*self._lets.values(), *kernel.where) for name in names(expr.tree)}

@@ -11,7 +11,7 @@ from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.records import variant_name
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.expressions import evaluate
-from rtcbuild.spec.model import Choice, Expr, Kernel, Label
+from rtcbuild.spec.model import Choice, Expr, KernelSpec, Label
 from rtcbuild.spec.values import Value, axis_value
 
 _MAX_SYMBOL = 200
@@ -21,7 +21,7 @@ _MAX_SYMBOL = 200
 class Variant:
     """`targets` are those left after `exclude` and `where`. `lets` are the kernel's build-time lets."""
 
-    kernel: Kernel = field(repr=False)
+    kernel: KernelSpec = field(repr=False)
     choices: Mapping[str, Choice]
     targets: tuple[Target, ...]
     symbol: str
@@ -43,7 +43,9 @@ class Variant:
 class Scope(dict[str, Value]):
     """Build-time values. A let that fails raises only when it is read, so that `where` can guard it."""
 
-    def __init__(self, kernel: Kernel, choices: Mapping[str, Choice], lets: Mapping[str, Expr], target: Target) -> None:
+    def __init__(
+        self, kernel: KernelSpec, choices: Mapping[str, Choice], lets: Mapping[str, Expr], target: Target
+    ) -> None:
         super().__init__({axis.name: axis_value(axis, choices[axis.name]) for axis in kernel.axes})
         self.update(cc=target.cc, arch=target.name)
         self.failures: dict[str, SpecError] = {}
@@ -57,7 +59,7 @@ class Scope(dict[str, Value]):
         raise self.failures.get(name) or KeyError(name)
 
 
-def symbol_for(kernel: Kernel, choices: Mapping[str, Choice]) -> str:
+def symbol_for(kernel: KernelSpec, choices: Mapping[str, Choice]) -> str:
     """Return a C name such as `softmax_T_float16_BLOCK_256`."""
     spelled = "_".join([kernel.name, *(f"{axis}_{choice.label}" for axis, choice in choices.items())])
     if len(spelled) <= _MAX_SYMBOL and re.fullmatch(r"\w+", spelled, re.ASCII):

@@ -22,7 +22,7 @@ from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec.expressions import names
 from rtcbuild.spec.messages import error, listing, quote
-from rtcbuild.spec.model import Kernel, SizeOf, Spec, Text, TritonFunction
+from rtcbuild.spec.model import KernelSpec, SizeOf, Spec, Text, TritonFunction
 from rtcbuild.spec.naming import TARGET_NAMES
 from rtcbuild.spec.values import DType, Labelled, Value
 from rtcbuild.text.decoding import UNENCODABLE, UNSPELLABLE, encode
@@ -90,7 +90,7 @@ class Renderer:
             except TemplateFailure as failure:
                 raise error(string.at, str(failure)) from None
 
-    def file_text(self, kernel: Kernel) -> str:
+    def file_text(self, kernel: KernelSpec) -> str:
         """Return a kernel's source, or its template as it is written. Raises SpecError."""
         file = kernel.template or kernel.source
         if file is None or kernel.source_text is not None:
@@ -113,7 +113,7 @@ class Renderer:
 
 
 class _KernelRenderer:
-    def __init__(self, kernel: Kernel, root: Path, templates: Templates, lock: threading.Lock) -> None:
+    def __init__(self, kernel: KernelSpec, root: Path, templates: Templates, lock: threading.Lock) -> None:
         self.kernel = kernel
         self._templates = templates
         self._lock = lock

@@ -20,7 +20,7 @@ from rtcbuild.spec.model import (
     Expr,
     Field,
     Im2col,
-    Kernel,
+    KernelSpec,
     Layout,
     Location,
     Null,
@@ -62,7 +62,7 @@ def read_arguments(node: Node | None, section: str) -> tuple[Argument, ...]:
     return arguments
 
 
-def with_special_types(kernel: Kernel) -> Kernel:
+def with_special_types(kernel: KernelSpec) -> KernelSpec:
     """Read `struct[n]` and `handle`. Neither word is reserved, so an axis or a let of that name keeps its meaning."""
     taken = {*kernel.lets, *(axis.name for axis in kernel.axes)}
 
@@ -83,7 +83,7 @@ def with_special_types(kernel: Kernel) -> Kernel:
     return replace(kernel, args=args, inputs=tuple(map(read, kernel.inputs)), globals=tuple(map(read, kernel.globals)))
 
 
-def _check_records(array: Array, kernel: Kernel) -> None:
+def _check_records(array: Array, kernel: KernelSpec) -> None:
     for is_wrong, advice in (
         (
             array in kernel.inputs,
@@ -105,7 +105,7 @@ def flattened(arguments: Iterable[Argument]) -> Iterator[Argument]:
             yield from (field.argument for field in argument.fields or ())
 
 
-def declared(kernel: Kernel) -> list[Argument]:
+def declared(kernel: KernelSpec) -> list[Argument]:
     """Return all that `args`, `inputs` and `globals` declare, in that order, with the fields of structs."""
     return list(flattened((*(kernel.args or ()), *kernel.inputs, *kernel.globals)))
 

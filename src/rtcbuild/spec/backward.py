@@ -12,7 +12,7 @@ from rtcbuild.spec import nodes
 from rtcbuild.spec.arguments import declared
 from rtcbuild.spec.expressions import names, parse
 from rtcbuild.spec.messages import error, quote, suggestion
-from rtcbuild.spec.model import Argument, Array, Axis, Backward, Expr, Kernel, Location, Scalar, Source, Step, Text
+from rtcbuild.spec.model import Argument, Array, Axis, Backward, Expr, KernelSpec, Location, Scalar, Source, Step, Text
 from rtcbuild.spec.naming import TARGET_NAMES
 from rtcbuild.spec.nodes import Leaf, Node, Table
 from rtcbuild.spec.scoping import Names, expressions_in, resolve
@@ -39,7 +39,7 @@ def read_backward(node: Node) -> Backward:
     return Backward(at=node.at, run=run, condition=condition, given=texts("with"), gives=texts("gives"))
 
 
-def with_backwards(kernels: Mapping[str, Kernel]) -> dict[str, Kernel]:
+def with_backwards(kernels: Mapping[str, KernelSpec]) -> dict[str, KernelSpec]:
     """Return the kernels with each `backward` finished, and then their operations."""
     finished, operations = dict(kernels), {}
     for name, kernel in kernels.items():
@@ -54,13 +54,13 @@ def with_backwards(kernels: Mapping[str, Kernel]) -> dict[str, Kernel]:
     return every
 
 
-def speaker_for(kernel: Kernel, kernels: Mapping[str, Kernel]) -> Kernel:
+def speaker_for(kernel: KernelSpec, kernels: Mapping[str, KernelSpec]) -> KernelSpec:
     """Return the kernel whose names a `backward` uses. The last of a `one_of` is the one that takes the most."""
     return kernels[kernel.one_of[-1]] if kernel.one_of else kernel
 
 
 class _Differentiator:
-    def __init__(self, kernel: Kernel, backward: Backward, kernels: Mapping[str, Kernel]) -> None:
+    def __init__(self, kernel: KernelSpec, backward: Backward, kernels: Mapping[str, KernelSpec]) -> None:
         if backward.run not in kernels:
             hint = suggestion(backward.run, kernels)
             raise error(backward.at, f"'run' names the unknown kernel {quote(backward.run)}{hint}")
@@ -83,7 +83,7 @@ class _Differentiator:
         self._taken.update(one.name for callee in self._callees for one in declared(callee))
         self._grads: dict[str, Array] = {}  # By output.
 
-    def finish(self) -> tuple[Kernel, Kernel]:
+    def finish(self) -> tuple[KernelSpec, KernelSpec]:
         """Return the kernel and its operation."""
         results = {name: self._result(name, output) for name, output in self._backward.gives.items()}
         step = self._step(results)
@@ -233,7 +233,7 @@ class _Differentiator:
         taken = (one for callee in self._callees for one in _arrays_of(callee) if one.name in values)
         return all(value.dims is None for value in values.values()) and all(one.strided for one in taken)
 
-    def _operation(self, needed: set[str], arrays: Sequence[Array]) -> Kernel:
+    def _operation(self, needed: set[str], arrays: Sequence[Array]) -> KernelSpec:
         forward = self._forward
         restated = (self._restated(one) for name, one in self._names.arguments.items() if name in needed)
         scalars = {one.name: one for one in restated if isinstance(one, Scalar)}
@@ -242,7 +242,7 @@ class _Differentiator:
             scalars[name] = Scalar(name=name, at=self._at, dtype=parse("int64", self._at))
         axes = tuple(axis for axis in forward.axes if axis.name in needed)
         own = {axis.name for axis in axes}
-        operation = Kernel(
+        operation = KernelSpec(
             name=f"{self._kernel.name}.backward",
             at=self._at,
             doc=f"The gradients of {self._kernel.name}.",
@@ -274,7 +274,7 @@ def _text(expr: Expr | None) -> str:
     return expr.text if expr else ""
 
 
-def _arrays_of(kernel: Kernel) -> list[Array]:
+def _arrays_of(kernel: KernelSpec) -> list[Array]:
     return [one for one in declared(kernel) if isinstance(one, Array)]
 
 
@@ -288,7 +288,7 @@ def _cuts(array: Array) -> dict[tuple[int, int | None], str]:
     }
 
 
-def _widened(axis: Axis, members: Sequence[Kernel]) -> Axis:
+def _widened(axis: Axis, members: Sequence[KernelSpec]) -> Axis:
     """Give an axis the labels that it has in any alternative."""
     same = [
         own for kernel in reversed(members) for own in kernel.axes if (own.name, own.kind) == (axis.name, axis.kind)
@@ -297,7 +297,7 @@ def _widened(axis: Axis, members: Sequence[Kernel]) -> Axis:
     return replace(axis, choices=tuple(choices.values()))
 
 
-def _is_settled(name: str, kernel: Kernel, roles: Sequence[str] = ("in",)) -> bool:
+def _is_settled(name: str, kernel: KernelSpec, roles: Sequence[str] = ("in",)) -> bool:
     """Say whether a let, or an array that every call has, gives a size or an axis its value."""
     always = [array for array in _arrays_of(kernel) if array.role in roles and not array.optional]
     sizes = (dim.size for array in always for dim in array.dims or ())
@@ -305,14 +305,14 @@ def _is_settled(name: str, kernel: Kernel, roles: Sequence[str] = ("in",)) -> bo
     return name in kernel.lets or any(isinstance(tree, ast.Name) and tree.id == name for tree in shown)
 
 
-def _open_numbers(callee: Kernel) -> list[str]:
+def _open_numbers(callee: KernelSpec) -> list[str]:
     """Return the scalars, sizes and axes that a step would take by name."""
     known = Names(callee)
     passed = (name for name in known.passed() if name not in known.arrays)
     return [name for name in passed if not _is_settled(name, callee, ("in", "out"))]
 
 
-def _second_order(operation: Kernel, kernels: Mapping[str, Kernel]) -> Backward | None:
+def _second_order(operation: KernelSpec, kernels: Mapping[str, KernelSpec]) -> Backward | None:
     """Return the `backward` of a gradient's operation: that of the kernel that it runs, in the operation's names.
 
     There is none where a name cannot be carried over, and a framework then refuses to differentiate twice.

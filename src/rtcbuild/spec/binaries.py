@@ -11,7 +11,7 @@ from rtcbuild.runtime.targets import Target
 from rtcbuild.spec import nodes
 from rtcbuild.spec.arguments import flattened
 from rtcbuild.spec.messages import error, listing, quote
-from rtcbuild.spec.model import Kernel, SizeOf, Struct
+from rtcbuild.spec.model import KernelSpec, SizeOf, Struct
 from rtcbuild.spec.nodes import Node, Table
 from rtcbuild.spec.settings import Settings, existing_path, targets
 
@@ -54,7 +54,7 @@ def own_targets(path: Path, node: Node) -> list[Target]:
     return found
 
 
-def check_knowable(kernel: Kernel) -> None:
+def check_knowable(kernel: KernelSpec) -> None:
     """Refuse the parts of a call that only a compiler could supply."""
     for constant in kernel.constants.values():
         raise error(constant.at, "a 'binary' does not tell the constants of its source; give the value under 'let'")

@@ -12,7 +12,7 @@ from rtcbuild.spec.axes import read_axes, read_defaults, read_exclusions
 from rtcbuild.spec.backward import read_backward
 from rtcbuild.spec.binaries import check_knowable, read_binary
 from rtcbuild.spec.messages import error, quote, suggestion
-from rtcbuild.spec.model import Expr, Kernel, Launch, Location, SizeOf, Test
+from rtcbuild.spec.model import Expr, KernelSpec, Launch, Location, SizeOf, Test
 from rtcbuild.spec.naming import check_identifier, check_name
 from rtcbuild.spec.nodes import Items, Leaf, Node, Table
 from rtcbuild.spec.scoping import Names, check_call, resolve
@@ -37,7 +37,7 @@ _ELSEWHERE = {
 }
 
 
-def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text: str | None = None) -> Kernel:
+def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text: str | None = None) -> KernelSpec:
     name = check_identifier(key.text, "a kernel", key.at)
     found = {} if nodes.is_null(node) else nodes.fields(node, f"the kernel {quote(name)}", KERNEL_KEYS, _ELSEWHERE)
     origins = [origin for origin in ORIGINS if origin in found]
@@ -51,7 +51,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
     internal = nodes.flag(found.get("internal"), "'internal'")
     backward = read_backward(found["backward"]) if "backward" in found else None
     if "one_of" in found:
-        return Kernel(
+        return KernelSpec(
             name=name, at=key.at, doc=doc, internal=internal, backward=backward, test=test, one_of=_members(found)
         )
 
@@ -62,7 +62,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
     axes = read_axes(found)
     order = [(nodes.text(item, "a name in 'call'").strip(), item.at) for item in nodes.items(found.get("call"))]
     source = existing_path(found["source"], "'source'", root) if "source" in found else None
-    kernel = Kernel(
+    kernel = KernelSpec(
         name=name,
         at=key.at,
         doc=doc,
@@ -114,7 +114,7 @@ def read_kernel(key: Leaf, node: Node, root: Path, outer: Settings, source_text:
     return with_steps(kernel, found["steps"]) if "steps" in found else kernel
 
 
-def _independent(node: Node, kernel: Kernel) -> str:
+def _independent(node: Node, kernel: KernelSpec) -> str:
     name = nodes.text(node, "'independent'").strip()
     firsts = (array.dims[0] for array in Names(kernel).arrays.values() if array.dims)
     groups = sorted({dim.size.text for dim in firsts if dim.starred})

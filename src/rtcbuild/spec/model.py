@@ -260,7 +260,7 @@ class Backward:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kernel:
+class KernelSpec:
     """An entry under `kernels:`, with the top-level settings already merged in."""
 
     name: str
@@ -313,12 +313,12 @@ class Kernel:
 class SourceModule:
     """One file under `modules`. Each of its entries is `kernel` with another name."""
 
-    kernel: Kernel
+    kernel: KernelSpec
     file: str  # As the spec spells it.
     stem: str
     patterns: tuple[Text, ...]  # Of `entries`.
     prefix: Text | None
-    with_keys_of: Callable[[str], Kernel] = field(compare=False, repr=False)  # Takes a name in `Spec.additions`.
+    with_keys_of: Callable[[str], KernelSpec] = field(compare=False, repr=False)  # Takes a name in `Spec.additions`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -327,7 +327,7 @@ class Spec:
 
     path: Path
     name: str
-    kernels: tuple[Kernel, ...]
+    kernels: tuple[KernelSpec, ...]
     cuda: int | None = None
     budget: tuple[Limit, ...] = ()
     # Only a compiler knows their entries, so it is the builder that turns these two into kernels.
@@ -335,7 +335,7 @@ class Spec:
     additions: Mapping[str, Location] = field(default_factory=dict)  # The kernels that only add keys to an entry.
 
     @property
-    def with_files(self) -> list[Kernel]:
+    def with_files(self) -> list[KernelSpec]:
         """Whatever names a file: the kernels, and each module as a kernel."""
         added = []
         for name, module in product(self.additions, self.modules):

@@ -12,7 +12,7 @@ from pathlib import Path
 from rtcbuild.spec import nodes
 from rtcbuild.spec.kernels import KERNEL_KEYS, ORIGINS, read_kernel
 from rtcbuild.spec.messages import error, listing, quote
-from rtcbuild.spec.model import Kernel, SourceModule
+from rtcbuild.spec.model import KernelSpec, SourceModule
 from rtcbuild.spec.naming import as_kernel_name
 from rtcbuild.spec.nodes import Items, Leaf, Node, Table
 from rtcbuild.spec.settings import Settings, path_from
@@ -88,13 +88,13 @@ def _stem(spelling: str) -> str:
     return re.sub(r"\W", "_", os.path.splitext(name)[0], flags=re.ASCII)
 
 
-def _kernel(name: Leaf, keys: Mapping[str, Node], root: Path, outer: Settings) -> Kernel:
+def _kernel(name: Leaf, keys: Mapping[str, Node], root: Path, outer: Settings) -> KernelSpec:
     return read_kernel(name, Table(tuple((Leaf(k, node.at), node) for k, node in keys.items()), name.at), root, outer)
 
 
 def _with_additions(
     keys: Mapping[str, Node], root: Path, outer: Settings, additions: Mapping[str, tuple[Leaf, Node]], name: str
-) -> Kernel:
+) -> KernelSpec:
     key, node = additions[name]
     own = {} if nodes.is_null(node) else nodes.fields(node, f"the kernel {quote(name)}", KERNEL_KEYS)
     added = {k: Items((*nodes.items(keys.get(k)), *nodes.items(own[k])), own[k].at) for k in _ADDED_TO if k in own}

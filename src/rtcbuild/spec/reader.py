@@ -16,7 +16,7 @@ from rtcbuild.spec.document import from_python, parse_yaml
 from rtcbuild.spec.kernels import BUDGET_KEYS, KERNEL_KEYS, read_kernel
 from rtcbuild.spec.limits import MAX_BYTES
 from rtcbuild.spec.messages import error, quote, suggestion
-from rtcbuild.spec.model import Kernel, Location, Spec
+from rtcbuild.spec.model import KernelSpec, Location, Spec
 from rtcbuild.spec.modules import has_no_origin, read_modules
 from rtcbuild.spec.naming import as_kernel_name
 from rtcbuild.spec.nodes import Leaf, Node, Table
@@ -125,7 +125,7 @@ def _cuda(node: Node | None) -> int | None:
     return major
 
 
-def with_references(kernels: Mapping[str, Kernel]) -> dict[str, Kernel]:
+def with_references(kernels: Mapping[str, KernelSpec]) -> dict[str, KernelSpec]:
     """Check what kernels say of each other, once all are known, and add the operation of each `backward`."""
     for kernel in kernels.values():
         for member in kernel.one_of:

@@ -13,12 +13,12 @@ from rtcbuild.runtime.targets import parse_targets
 from rtcbuild.spec.arguments import declared, with_special_types
 from rtcbuild.spec.expressions import ARRAY_FUNCTIONS, ROUNDING, RealExpr, has_float_syntax, names
 from rtcbuild.spec.messages import error, quote, suggestion
-from rtcbuild.spec.model import Argument, Array, Axis, Expr, Kernel, Layout, Location, Scalar, Struct, TensorMap
+from rtcbuild.spec.model import Argument, Array, Axis, Expr, KernelSpec, Layout, Location, Scalar, Struct, TensorMap
 from rtcbuild.spec.naming import DEVICE_NAMES, TARGET_NAMES, check_name
 from rtcbuild.spec.values import attribute, axis_value, equal
 
 
-def resolve(kernel: Kernel) -> Kernel:
+def resolve(kernel: KernelSpec) -> KernelSpec:
     """Check a kernel's names, and return it with its lets in an order that can be evaluated.
 
     The expressions' trees are finished in place: a dtype's alias becomes NumPy's name, and a bare label a string.
@@ -34,7 +34,7 @@ def resolve(kernel: Kernel) -> Kernel:
     return replace(kernel, lets=lets)
 
 
-def build_time_lets(kernel: Kernel) -> dict[str, Expr]:
+def build_time_lets(kernel: KernelSpec) -> dict[str, Expr]:
     """Return the lets that need nothing from a call, in order. A let that chooses a params axis is not one."""
     axes = {axis.name for axis in kernel.axes}
     known = {*axes, *TARGET_NAMES, *dtype_names(kernel)}
@@ -46,7 +46,7 @@ def build_time_lets(kernel: Kernel) -> dict[str, Expr]:
     return found
 
 
-def dtype_names(kernel: Kernel) -> frozenset[str]:
+def dtype_names(kernel: KernelSpec) -> frozenset[str]:
     """Return the names that stand for dtypes in a kernel. The newer ones are not reserved, so it may have its own."""
     arguments = declared(kernel)
     sizes = (dim.size.text for one in arguments if isinstance(one, Array) for dim in one.dims or ())
@@ -69,7 +69,7 @@ def expressions_in(value: object) -> Iterator[Expr]:
 class Names:
     """What a kernel declares."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelSpec) -> None:
         self.kernel = kernel
         self.axes = {axis.name: axis for axis in kernel.axes}
         arguments = declared(kernel)
@@ -300,7 +300,7 @@ class Names:
         return [*given, *sorted(self.dimensions), *(name for name, axis in self.axes.items() if axis.kind != "tune")]
 
 
-def check_call(kernel: Kernel, order: Iterable[tuple[str, Location]]) -> None:
+def check_call(kernel: KernelSpec, order: Iterable[tuple[str, Location]]) -> None:
     """Check the names that `call` lists."""
     passed = Names(kernel).passed()
     seen = set()

@@ -12,7 +12,7 @@ from rtcbuild.runtime.operations import MAX_NESTING, MAX_STEPS_IN_ALL
 from rtcbuild.spec import expressions, nodes
 from rtcbuild.spec.arguments import declared, read_dims
 from rtcbuild.spec.messages import error, quote, suggestion
-from rtcbuild.spec.model import Array, Expr, Kernel, Spec, Step, StepValue
+from rtcbuild.spec.model import Array, Expr, KernelSpec, Spec, Step, StepValue
 from rtcbuild.spec.naming import TARGET_NAMES
 from rtcbuild.spec.nodes import Leaf, Node
 from rtcbuild.spec.scoping import Names, expressions_in
@@ -31,7 +31,7 @@ def check_operation_keys(found: Mapping[str, Node]) -> None:
             raise error(node.at, f"a kernel with 'steps' has no code of its own; set {quote(key)} on those it runs")
 
 
-def with_steps(kernel: Kernel, node: Node) -> Kernel:
+def with_steps(kernel: KernelSpec, node: Node) -> KernelSpec:
     """Finish a kernel whose other keys have been read and resolved."""
     items = () if nodes.is_null(node) else nodes.items(node)
     if not 1 <= len(items) <= MAX_STEPS:
@@ -51,7 +51,7 @@ def with_steps(kernel: Kernel, node: Node) -> Kernel:
     return kernel
 
 
-def read_step(found: Mapping[str, Node], node: Node, kernel: Kernel) -> Step:
+def read_step(found: Mapping[str, Node], node: Node, kernel: KernelSpec) -> Step:
     """Read the keys of one step, whose names are those of `kernel`."""
     names = Names(kernel)
     run = nodes.text(nodes.required(found, "run", "a step", node.at), "'run'").strip()
@@ -107,7 +107,7 @@ def _choice_of_labels(node: Node, names: Names) -> Expr | None:
     return expr
 
 
-def check_steps(kernels: Mapping[str, Kernel]) -> None:
+def check_steps(kernels: Mapping[str, KernelSpec]) -> None:
     """Check that every step names a kernel, that none leads back, and that none goes past a limit."""
     for kernel in kernels.values():
         for step in kernel.steps:
@@ -115,7 +115,7 @@ def check_steps(kernels: Mapping[str, Kernel]) -> None:
                 raise error(step.at, f"'run' names the unknown kernel {quote(step.run)}{suggestion(step.run, kernels)}")
     measured: dict[str, tuple[int, int]] = {}
 
-    def measure(kernel: Kernel, path: list[str]) -> tuple[int, int]:
+    def measure(kernel: KernelSpec, path: list[str]) -> tuple[int, int]:
         """Return how deep its steps are nested, and how many a call can have in all."""
         if kernel.name in path:
             cycle = " -> ".join([*path[path.index(kernel.name) :], kernel.name])
@@ -141,7 +141,7 @@ def check_steps(kernels: Mapping[str, Kernel]) -> None:
             measure(kernel, [])
 
 
-def reached_from(names: Iterable[str], spec: Spec, *, gradients: bool = False) -> dict[str, Kernel]:
+def reached_from(names: Iterable[str], spec: Spec, *, gradients: bool = False) -> dict[str, KernelSpec]:
     """Return these kernels and all that they can run, in the spec's order."""
     kernels = {kernel.name: kernel for kernel in spec.kernels}
     found, waiting = set(), list(names)
@@ -153,6 +153,6 @@ def reached_from(names: Iterable[str], spec: Spec, *, gradients: bool = False) -
     return {name: kernel for name, kernel in kernels.items() if name in found}
 
 
-def _too_deep(kernel: Kernel) -> SpecError:
+def _too_deep(kernel: KernelSpec) -> SpecError:
     problem = f"has steps inside steps more than the limit of {MAX_NESTING} deep; list the inner ones in their place"
     return error(kernel.at, f"{quote(kernel.name)} {problem}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from rtcbuild.runtime.targets import Target
 from rtcbuild.spec import expressions, nodes
 from rtcbuild.spec.messages import error, quote, suggestion
-from rtcbuild.spec.model import Argument, Array, Axis, Choice, Kernel, Location, Null, Scalar, TritonFunction
+from rtcbuild.spec.model import Argument, Array, Axis, Choice, KernelSpec, Location, Null, Scalar, TritonFunction
 from rtcbuild.spec.nodes import Node
 from rtcbuild.spec.settings import existing_path
 
@@ -23,7 +23,7 @@ OPTIONS = (
 _FOR_CUDA = ("prelude", "entry", "compiler", "compat", "options", "defines", "link", "globals", "constants")
 
 
-def with_triton(kernel: Kernel, found: Mapping[str, Node], root: Path) -> Kernel:
+def with_triton(kernel: KernelSpec, found: Mapping[str, Node], root: Path) -> KernelSpec:
     """Finish a kernel that has been read but for these two keys."""
     if "triton" not in found:
         if "divisible" in found:
@@ -64,7 +64,7 @@ def with_triton(kernel: Kernel, found: Mapping[str, Node], root: Path) -> Kernel
     )
 
 
-def _check_keys(kernel: Kernel, found: Mapping[str, Node]) -> None:
+def _check_keys(kernel: KernelSpec, found: Mapping[str, Node]) -> None:
     for key in _FOR_CUDA:
         if key in found:
             raise error(found[key].at, f"{quote(key)} is for CUDA source, and this kernel is Triton's; remove it")
@@ -99,7 +99,7 @@ def _value(scalar: Argument) -> str:
     return f"({scalar.computed.text})" if isinstance(scalar, Scalar) and scalar.computed else scalar.name
 
 
-def _array_of_last_stride(scalar: Argument, kernel: Kernel) -> Array | None:
+def _array_of_last_stride(scalar: Argument, kernel: KernelSpec) -> Array | None:
     match isinstance(scalar, Scalar) and scalar.computed and scalar.computed.tree:
         case ast.Call(func=ast.Name(id="stride"), args=[ast.Name(id=name), position]):
             for array in (*(kernel.args or ()), *kernel.inputs):
@@ -109,7 +109,7 @@ def _array_of_last_stride(scalar: Argument, kernel: Kernel) -> Array | None:
     return None
 
 
-def _with_presence(kernel: Kernel) -> tuple[Kernel, Mapping[str, str]]:
+def _with_presence(kernel: KernelSpec) -> tuple[KernelSpec, Mapping[str, str]]:
     """An absent array is None to Triton, which is known as it compiles. So each optional one needs a params axis."""
     axes, lets, presence = list(kernel.axes), dict(kernel.lets), {}
     choosing = {ast.unparse(lets[axis.name].tree): axis.name for axis in axes if axis.name in lets}

@@ -13,7 +13,7 @@ from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.records import variant_name
 from rtcbuild.runtime.targets import Target, parse_capability
 from rtcbuild.spec.messages import listing
-from rtcbuild.spec.model import Kernel, Label, Spec
+from rtcbuild.spec.model import KernelSpec, Label, Spec
 from rtcbuild.spec.scoping import Names
 from rtcbuild.spec.triton import HINTED
 from rtcbuild.tuning.file import read_results, tuning_path
@@ -100,7 +100,7 @@ class Freshness:
             return None
 
 
-def _pinned_by_steps(kernels: Mapping[str, Kernel]) -> set[str]:
+def _pinned_by_steps(kernels: Mapping[str, KernelSpec]) -> set[str]:
     """Return the kernels whose tune variant a step may choose, in which case no other can take its place."""
     return {
         name
@@ -116,7 +116,7 @@ def _key(kernel: str, axes: Mapping[str, Label]) -> object:
     return kernel, frozenset(axes.items())
 
 
-def _rules(kernel: Kernel, result: Result) -> Iterable[dict[str, Any]]:
+def _rules(kernel: KernelSpec, result: Result) -> Iterable[dict[str, Any]]:
     if label_problem(kernel, result.axes, tune=False):
         return
     usable = [winner for winner in result.winners if not winner_problem(kernel, winner)]
@@ -130,7 +130,7 @@ def _rules(kernel: Kernel, result: Result) -> Iterable[dict[str, Any]]:
         }
 
 
-def _settings(kernel: Kernel, choice: Mapping[str, Label]) -> dict[str, Label]:
+def _settings(kernel: KernelSpec, choice: Mapping[str, Label]) -> dict[str, Label]:
     """A win counts for a Triton variant with its hints and without, since each call chooses between those."""
     return {axis: label for axis, label in choice.items() if not (kernel.triton and axis == HINTED)}
 

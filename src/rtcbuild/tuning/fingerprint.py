@@ -19,7 +19,7 @@ from rtcbuild.plan import Variant, plan
 from rtcbuild.render import Renderer
 from rtcbuild.runtime.errors import SpecError
 from rtcbuild.runtime.targets import Target
-from rtcbuild.spec.model import Expr, Kernel, Spec
+from rtcbuild.spec.model import Expr, KernelSpec, Spec
 from rtcbuild.spec.steps import reached_from
 from rtcbuild.text import cxx
 from rtcbuild.text.decoding import decode
@@ -83,7 +83,7 @@ class Fingerprinter:
                     yield waiting[-1][0]
 
 
-def _launch_expressions(kernel: Kernel) -> Iterator[str]:
+def _launch_expressions(kernel: KernelSpec) -> Iterator[str]:
     expressions = [*kernel.lets.values(), *kernel.when]
     if launch := kernel.launch:
         expressions += [*launch.grid, *launch.block, *launch.cluster]

@@ -8,11 +8,11 @@ from rtcbuild.binaries.targets import refusal
 from rtcbuild.lower import Interface
 from rtcbuild.runtime.targets import Target, parse_capability
 from rtcbuild.spec.messages import quote, suggestion
-from rtcbuild.spec.model import Kernel, Label
+from rtcbuild.spec.model import KernelSpec, Label
 from rtcbuild.tuning.results import Result, Winner, within
 
 
-def mistakes(result: Result, kernels: Mapping[str, Kernel]) -> Iterator[str]:
+def mistakes(result: Result, kernels: Mapping[str, KernelSpec]) -> Iterator[str]:
     """Yield a message for the result if it is ignored whole, or else for each of its winners that is."""
     if result.kernel not in kernels:
         problem: str | None = f"there is no kernel {quote(result.kernel)}{suggestion(result.kernel, kernels)}"
@@ -34,7 +34,7 @@ def mistakes(result: Result, kernels: Mapping[str, Kernel]) -> Iterator[str]:
             earlier.append(winner)
 
 
-def winner_problem(kernel: Kernel, winner: Winner) -> str | None:
+def winner_problem(kernel: KernelSpec, winner: Winner) -> str | None:
     sizes = Interface(kernel).dimensions if winner.up_to else ()
     for name in winner.up_to:
         if name not in sizes:
@@ -42,7 +42,7 @@ def winner_problem(kernel: Kernel, winner: Winner) -> str | None:
     return label_problem(kernel, winner.choice, tune=True)
 
 
-def label_problem(kernel: Kernel, labels: Mapping[str, Label], *, tune: bool) -> str | None:
+def label_problem(kernel: KernelSpec, labels: Mapping[str, Label], *, tune: bool) -> str | None:
     """Say why `labels` are not a value for each tune axis of the kernel, or for each of its other axes."""
     axes = {axis.name: axis for axis in kernel.axes if (axis.kind == "tune") == tune}
     kind = "tune" if tune else "type or params"
