@@ -15,6 +15,13 @@ ORDER = [
     *("builder", "remote", "building", "checking", "export", "wheels", "cli", "__main__", "__init__"),
 ]
 SOURCES = {path: path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in sorted(PACKAGE.rglob("*.py"))}
+# A plain call that torch traces or differentiates becomes an operator. Dynamo follows only import statements.
+INTO_TORCH = {
+    ("torch", "runtime/kernel.py"),
+    ("rtcbuild.torch.dynamo.add_to_graph", "runtime/kernel.py"),
+    ("rtcbuild.torch.dynamo.fits_in_graph", "runtime/kernel.py"),
+    ("rtcbuild.torch.plain.call_as_operator", "runtime/foreign.py"),
+}
 
 
 def imported(node):
@@ -35,7 +42,7 @@ def imports_of(part):
         for path, owner in SOURCES.items()
         if owner == part
         for name in imported(ast.parse(path.read_text(encoding="utf-8")))
-    }
+    } - INTO_TORCH
 
 
 def test_every_part_has_its_place():
@@ -60,6 +67,7 @@ def circles():
     for module, path in names.items():
         nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         wanted = [name for node in nodes if isinstance(node, ast.Import | ast.ImportFrom) for name in imported(node)]
+        wanted = [name for name in wanted if (name, str(path.relative_to(PACKAGE))) not in INTO_TORCH]
         # `from package import name` is an import of the module of that name if there is one, else of the package.
         reach[module] = {name if name in names else name.rpartition(".")[0] for name in wanted} & names.keys()
     for through in names:
