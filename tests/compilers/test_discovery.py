@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import rtcbuild
 from rtcbuild import CompileError
 from rtcbuild.compilers import assign, choose, installations, survey
 from rtcbuild.compilers.diagnostics import CompileFailure
@@ -29,6 +30,10 @@ extern "C" __global__ void k(const __half* x, __nv_bfloat16* y, cuda::std::compl
 }
 """
 CCCL = {"cccl", "cub", "cuda", "nv", "thrust"}
+
+
+def cuda_folders(compiler):
+    return [folder for folder in compiler.include_dirs if not folder.is_relative_to(Path(rtcbuild.__file__).parent)]
 
 
 class Machine:
@@ -59,7 +64,7 @@ class Machine:
 
     def _fill(self, base, nvrtc, library, without):
         libraries = [*nvrtc.path.parent.glob("libnvrtc*"), nvrtc.linker] if library else []
-        headers = [path for folder in nvrtc.include_dirs[3:] if folder.name != "cccl" for path in folder.iterdir()]
+        headers = [path for folder in cuda_folders(nvrtc) if folder.name != "cccl" for path in folder.iterdir()]
         for folder, paths in (("lib", libraries), ("include", headers)):
             (base / folder).mkdir(parents=True)
             for name, path in {path.name: path for path in reversed(paths) if path}.items():
@@ -79,7 +84,7 @@ def test_wheels_alone_build_half_cub_and_cooperative_groups(nvrtc, machine, buil
     machine.empty()
     sys.path.insert(0, str(site))
     compiler = choose(None, [Target("sm_80")], nvrtc.version[0])
-    assert all(folder.is_relative_to(site) for folder in compiler.include_dirs[3:])
+    assert all(folder.is_relative_to(site) for folder in cuda_folders(compiler))
     module = build(compiler, EVERYTHING)
     assert [parameter.dtype for parameter in module.functions[0].parameters] == ["float16", "bfloat16", "complex64"]
     assert module.warnings == ()
