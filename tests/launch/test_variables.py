@@ -69,6 +69,15 @@ def test_wrong_name_or_size_is_refused(ops, driver, refused):
             ops.first.variable("table", dtype).copy_from(array)
 
 
+def test_variable_is_read_and_set_as_records(ops, driver, refused):
+    pair = np.dtype([("low", "f4"), ("high", "f4")])
+    ops.first.variable("table", pair).copy_from(TABLE.view(pair))
+    assert ops.first.variable("table", "float32").numpy().tolist() == [1, 2, 3, 4]
+    assert ops.first.variable("table", pair, 2).numpy()["high"].tolist() == [2, 4]
+    with refused("'hidden'", "6 bytes"):
+        ops.first.variable("hidden", pair)
+
+
 def test_gpu_without_an_image_has_no_variable(ops, driver, refused):
     driver.configure("8.0")
     with refused("capability 8.0", error=rtcbuild.NoImageError):

@@ -288,8 +288,8 @@ def over_variable(
 ) -> DeviceArray:
     """Return an array over all of a variable. `what` names it in an error."""
     name = _dtype(dtype)
-    sizes = _shape(size // dtypes.SIZES[name] if shape is None else shape)
-    if math.prod(sizes) * dtypes.SIZES[name] != size:
+    sizes = _shape(size // _itemsize(name) if shape is None else shape)
+    if math.prod(sizes) * _itemsize(name) != size:
         raise ArgumentError(f"{what} has {size:,} bytes, which is no array of {name} with shape {sizes}")
     array = object.__new__(DeviceArray)
     array.device, array._memory = Device(device), Variable(address, size, hold)
